@@ -1,0 +1,177 @@
+//! Today at a glance.
+
+use chrono::{Datelike, Days};
+use leptos::prelude::*;
+use spendgate_domain::{input::Count, limits::bound, money::Usd, wording};
+use spendgate_store::{
+    Result,
+    admin::{
+        page::Paging,
+        spend::{Activity, DailySpend},
+    },
+};
+
+use crate::{
+    components::{
+        layout::Content,
+        records::{reason_words, users_table},
+        spend::{Slice, daily_budget, daily_chart, first_day_shown, totals},
+        widgets::{Card, Gauge, Stat, link, ranking, tabs},
+    },
+    islands::Live,
+    links,
+    visit::Visit,
+};
+
+const RANKED: usize = 4;
+const TOP_SPENDERS: u64 = 6;
+
+pub async fn overview(visit: &Visit) -> Result<Content> {
+    let (admin, today) = (&visit.admin, visit.zone().date(visit.now));
+    let activity = admin.activity().await?;
+    let days = admin.daily_spend(first_day_shown(visit)).await?;
+    let refusals = admin.refusal_summary(visit.zone().start_of(today)).await?;
+    let (active_users, top_spenders) = (admin.active_users().await?, admin.top_spenders(TOP_SPENDERS).await?);
+    let has_key = !admin.keys(None, &Paging::first(1)).await?.items.is_empty();
+
+    let slices = |name: &dyn Fn(&DailySpend) -> String| -> Vec<Slice> {
+        days.iter().map(|row| Slice { day: row.day, name: name(row), usd: row.usd }).collect()
+    };
+    let (by_plan, by_model) = (slices(&|row| visit.plan_title(&row.plan)), slices(&|row| row.model.clone()));
+    let models_today = totals(by_model.iter().filter(|slice| slice.day >= today));
+    let models_today = models_today
+        .into_iter()
+        .take(RANKED)
+        .map(|(model, usd)| (model, usd.nanos(), usd.pretty()))
+        .collect();
+    let reasons = refusals
+        .reasons
+        .iter()
+        .take(RANKED)
+        .map(|reason| (reason_words(reason), reason.count, Count(reason.count).to_string()))
+        .collect();
+    let callers = format!(
+        "from {} · {} refused",
+        wording::counted(active_users, "user"),
+        Count(activity.spend.today.refused)
+    );
+    let (paying_refused, top_spenders) =
+        (refusals.paying_users, users_table(&top_spenders, "Nobody has spent anything today."));
+
+    let body = view! {
+        <div class="contents" data-live="steps">{activity.last_call_at.is_none().then(|| first_steps(visit, has_key))}</div>
+        <div class="stats" data-live="stats">
+            {spent_today(visit, &activity)}
+            {last_30_days(visit, &activity, &by_plan)}
+            <Stat label="Calls today" figure=Count(activity.spend.today.requests).to_string()><p class="hint">{callers}</p></Stat>
+            <Stat label="Paying users refused" figure=Count(paying_refused).to_string() alarming={paying_refused > 0}>
+                <p class="hint">
+                    {if paying_refused > 0 { link(links::with(links::REFUSALS, &[("paid", "true")]), "See who and why") } else { "None today".into_any() }}
+                </p>
+            </Stat>
+        </div>
+        <div class="columns">
+            <div class="contents" data-live="chart">{spend_chart(visit, &by_plan, &by_model)}</div>
+            <section class="card" data-live="rankings">
+                <h2>"Spend by model today"</h2>
+                {ranking(models_today, "Nothing has been spent today.")}
+                <h2>"Why calls were refused"</h2>
+                {ranking(reasons, "No call has been refused today.")}
+            </section>
+        </div>
+        <div class="contents" data-live="top">
+            <Card title="Top spenders today" aside=link(links::USERS, "All users")>{top_spenders}</Card>
+        </div>
+    };
+    Ok(Content::new("Overview", body)
+        .noting(view! { <Live /> <span data-live="status">{status(visit, &activity)}</span> }))
+}
+
+fn status(visit: &Visit, activity: &Activity) -> String {
+    let last_call = activity
+        .last_call_at
+        .map(|at| format!(" · last call {} ago", wording::span(at.seconds_until(visit.now).max(1))));
+    let day_ends = wording::span(visit.now.seconds_until(activity.meter.day.ends_at));
+    format!("{} · day ends in {day_ends} ({})", last_call.unwrap_or_default(), visit.zone())
+}
+
+fn first_steps(visit: &Visit, has_key: bool) -> AnyView {
+    let steps = [
+        (!visit.config.providers.is_empty(), links::PROVIDER, "Add a provider", "with your API key"),
+        (!visit.config.models.is_empty(), links::MODEL, "Add a model", "with its prices"),
+        (has_key, links::CONNECT, "Create a service key", "for your app's backend"),
+        (false, links::CONNECT, "Make a first call", "from your app or with curl"),
+    ];
+    let step = |(done, href, action, detail): (bool, _, _, _)| {
+        view! { <li class:done=done>{link(href, action)}<span class="hint">{if done { "Done" } else { detail }}</span></li> }
+    };
+    let steps = steps.map(step);
+    view! { <Card title="Four steps to your first protected call"><ol class="steps">{steps}</ol></Card> }
+        .into_any()
+}
+
+fn spent_today(visit: &Visit, activity: &Activity) -> AnyView {
+    let (today, budget) = (activity.spend.today, daily_budget(visit));
+    let held = match activity.running_calls {
+        0 => "No calls running".into(),
+        running => {
+            format!("{} held by {}", today.held_usd.pretty(), wording::counted(running, "running call"))
+        }
+    };
+    let cut_off = budget.and_then(|(_, cut_off)| cut_off);
+    let cut_off_text = cut_off.map(|usd| format!(" · unpaid plans stop at {}", usd.pretty()));
+    let gauge = budget.map(|(limit, _)| {
+        view! { <Gauge used=today.usd.nanos() held=today.held_usd.nanos() limit=limit.nanos() mark=cut_off.map(Usd::nanos) /> }
+    });
+    let of = budget.map_or("with no daily budget".into(), |(limit, _)| format!("of {}", limit.pretty()));
+    view! { <Stat label="Spent today" figure=today.usd.pretty() of>{gauge}<p class="hint">{held}{cut_off_text}</p></Stat> }.into_any()
+}
+
+fn last_30_days(visit: &Visit, activity: &Activity, slices: &[Slice]) -> AnyView {
+    let (today, spend, budget) = (visit.zone().date(visit.now), activity.spend, &visit.config.budget);
+    let days_after_today = u64::from(u32::from(today.num_days_in_month()) - today.day());
+    let before_today = spend.month.usd - spend.today.usd;
+
+    // The pace is the average of the last week's whole days, or today's if there are none.
+    let first_day = slices.iter().map(|slice| slice.day).min().unwrap_or(today).max(today - Days::new(7));
+    let recent: Usd =
+        slices.iter().filter(|slice| (first_day..today).contains(&slice.day)).map(|slice| slice.usd).sum();
+    let pace = match (today - first_day).num_days() {
+        ..=0 => spend.today.usd,
+        whole_days => recent.scaled(1, whole_days.cast_unsigned()),
+    };
+    let at_daily = |daily: Usd| before_today + daily.max(spend.today.usd) + daily.scaled(days_after_today, 1);
+    let ceilings = [
+        bound(budget.usd_per_day).map(at_daily),
+        bound(budget.usd_per_month).map(|limit| limit.max(spend.month.usd)),
+    ];
+    let at_most = ceilings.into_iter().flatten().min();
+    let forecast = at_most.map_or(at_daily(pace), |most| most.min(at_daily(pace)));
+    let ceiling = at_most.map_or("with no ceiling".into(), |most| format!("{} at most", roughly(most)));
+    let text = format!("This month: about {} at this pace, {ceiling}", roughly(forecast));
+    let total: Usd = slices.iter().map(|slice| slice.usd).sum();
+    view! { <Stat label="Last 30 days" figure=total.pretty()><p class="hint">{text}</p></Stat> }.into_any()
+}
+
+/// Large amounts in whole dollars, rounded up.
+fn roughly(amount: Usd) -> String {
+    if amount < Usd::from_cents(1000) {
+        amount.pretty()
+    } else {
+        format!("${}", Count(amount.nanos().div_ceil(1_000_000_000)))
+    }
+}
+
+fn spend_chart(visit: &Visit, by_plan: &[Slice], by_model: &[Slice]) -> AnyView {
+    let show_models = visit.asker.query("by").is_some_and(|by| by == "model");
+    let limits = daily_budget(visit).map(|(limit, _)| ("Daily budget", limit)).into_iter().collect();
+    let chart = daily_chart(visit, if show_models { by_model } else { by_plan }, limits);
+    let splits = vec![
+        ("By plan", links::OVERVIEW.into(), !show_models),
+        ("By model", links::with(links::OVERVIEW, &[("by", "model")]), show_models),
+    ];
+    let aside = view! { <div class="chart-controls">{chart.legend()}{tabs("Split the chart", splits)}</div> }
+        .into_any();
+    let chart = chart.view();
+    view! { <Card title="Daily spend" aside>{chart}</Card> }.into_any()
+}

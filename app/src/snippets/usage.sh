@@ -1,0 +1,3 @@
+curl http://127.0.0.1:8080/spendgate/v1/usage \
+  -H "Authorization: Bearer $SPENDGATE_SERVICE_KEY" \
+  -H "Spendgate-User: alice"

@@ -1,0 +1,137 @@
+-- Times are milliseconds since the Unix epoch, and money is nano-dollars.
+
+CREATE TABLE head (
+    id INTEGER PRIMARY KEY CHECK (id = 1),
+    -- The last journal row whose effects are in the tables.
+    folded_through INTEGER NOT NULL DEFAULT 0,
+    -- Makes every fold a real write, which is what proves readiness.
+    folds INTEGER NOT NULL DEFAULT 0,
+    -- A known text sealed with the secret key, so that a wrong key is noticed at start-up.
+    key_check BLOB,
+    setup_token_hash BLOB
+) STRICT;
+
+-- Providers, models, plans, the budget, the switch and the settings, as the admin API's JSON.
+CREATE TABLE documents (
+    kind TEXT NOT NULL,
+    id TEXT NOT NULL,
+    body TEXT NOT NULL,
+    secret BLOB,
+    revision INTEGER NOT NULL,
+    PRIMARY KEY (kind, id)
+) STRICT;
+
+-- The highest id is also the configuration's version.
+CREATE TABLE audit (
+    id INTEGER PRIMARY KEY,
+    at INTEGER NOT NULL,
+    actor TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    body_before TEXT,
+    body_after TEXT
+) STRICT;
+
+CREATE TABLE users (
+    id TEXT PRIMARY KEY,
+    created_at INTEGER NOT NULL,
+    name TEXT,
+    -- The id and name in lower case. SQLite folds only ASCII.
+    search TEXT NOT NULL,
+    reported_plan TEXT,
+    plan TEXT,
+    plan_until INTEGER,
+    period_anchor TEXT,
+    blocked INTEGER NOT NULL DEFAULT 0,
+    limits TEXT
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE keys (
+    id TEXT PRIMARY KEY,
+    hash BLOB NOT NULL UNIQUE,
+    -- NULL for a service key.
+    user_id TEXT REFERENCES users (id),
+    name TEXT NOT NULL,
+    hint TEXT NOT NULL,
+    created_at INTEGER NOT NULL
+) STRICT;
+CREATE INDEX keys_by_user ON keys (user_id, id);
+
+CREATE TABLE operators (
+    email TEXT PRIMARY KEY,
+    password_hash TEXT NOT NULL,
+    created_at INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE operator_sessions (
+    token_hash BLOB PRIMARY KEY,
+    email TEXT NOT NULL REFERENCES operators (email) ON DELETE CASCADE,
+    expires_at INTEGER NOT NULL
+) STRICT;
+
+-- One row for each batch of holds and settlements, until it is folded into the tables below.
+CREATE TABLE journal (
+    seq INTEGER PRIMARY KEY,
+    entries BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE holds (
+    id INTEGER PRIMARY KEY,
+    at INTEGER NOT NULL,
+    user_id TEXT NOT NULL,
+    plan TEXT NOT NULL,
+    model TEXT NOT NULL,
+    usd INTEGER NOT NULL,
+    record BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE calls (
+    id INTEGER PRIMARY KEY,
+    at INTEGER NOT NULL,
+    user_id TEXT NOT NULL,
+    plan TEXT NOT NULL,
+    model TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    input_tokens INTEGER NOT NULL,
+    output_tokens INTEGER NOT NULL,
+    usd INTEGER NOT NULL,
+    estimated INTEGER NOT NULL
+) STRICT;
+CREATE INDEX calls_by_user ON calls (user_id);
+
+-- The empty user id counts everyone. A running period's rows lie together, so history does not slow writes.
+CREATE TABLE counters (
+    period TEXT NOT NULL,
+    ends_at INTEGER NOT NULL,
+    user_id TEXT NOT NULL,
+    requests INTEGER NOT NULL,
+    tokens INTEGER NOT NULL,
+    usd INTEGER NOT NULL,
+    refused INTEGER NOT NULL,
+    rate_level INTEGER NOT NULL,
+    rate_at INTEGER NOT NULL,
+    PRIMARY KEY (period, ends_at, user_id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX counters_by_user ON counters (user_id, ends_at);
+
+-- `day` is the date in the configured zone when the call began.
+CREATE TABLE daily_spend (
+    day TEXT NOT NULL,
+    plan TEXT NOT NULL,
+    model TEXT NOT NULL,
+    calls INTEGER NOT NULL,
+    tokens INTEGER NOT NULL,
+    usd INTEGER NOT NULL,
+    PRIMARY KEY (day, plan, model)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE refusals (
+    minute INTEGER NOT NULL,
+    user_id TEXT NOT NULL,
+    code TEXT NOT NULL,
+    limit_name TEXT NOT NULL,
+    paid INTEGER NOT NULL,
+    count INTEGER NOT NULL,
+    PRIMARY KEY (minute, user_id, code, limit_name)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX refusals_by_user ON refusals (user_id, minute);

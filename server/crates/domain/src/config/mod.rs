@@ -1,0 +1,67 @@
+//! What the operator configures. Each type's JSON is both its admin API body and its stored form.
+
+mod budget;
+mod model;
+mod plan;
+mod provider;
+mod settings;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+pub use budget::Budget;
+pub use model::Model;
+pub use plan::{InputKind, Plan, Upgrade};
+pub use provider::{CapField, OnDisconnect, Provider, ProviderKind};
+use serde::{Serialize, de::DeserializeOwned};
+pub use settings::{Settings, Switch, SwitchState};
+
+use crate::{
+    input::{Invalid, Slug, ensure},
+    period::Calendar,
+};
+
+/// Something that the operator edits as a whole.
+pub trait Document: Serialize + DeserializeOwned + Send + Sync {
+    /// Its path in the admin API.
+    const KIND: &str;
+
+    /// The id in its clean form.
+    fn clean_id(typed: &str) -> Result<String, String> {
+        typed.parse::<Slug>().map(|slug| slug.to_string())
+    }
+
+    /// Fills in what follows from the id, and checks the values against the rest of the configuration.
+    fn complete(&mut self, id: &str, config: &Config) -> Result<(), Invalid>;
+
+    /// What would break if this one were deleted.
+    fn needed_by(_id: &str, _config: &Config) -> Option<String> {
+        None
+    }
+
+    /// Where its secret is sent. A stored secret does not follow a change of this.
+    fn secret_destination(&self) -> Option<&str> {
+        None
+    }
+}
+
+/// The whole configuration at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    pub providers: BTreeMap<Slug, Arc<Provider>>,
+    pub models: BTreeMap<Arc<str>, Arc<Model>>,
+    pub plans: BTreeMap<Slug, Arc<Plan>>,
+    pub budget: Budget,
+    pub switch: Switch,
+    pub settings: Settings,
+}
+
+impl Config {
+    /// The calendar of the global budget.
+    pub fn calendar(&self) -> Calendar {
+        Calendar { zone: self.settings.timezone, anchor: None }
+    }
+
+    pub fn ensure_plan(&self, field: &str, plan: &Slug) -> Result<(), Invalid> {
+        ensure(self.plans.contains_key(plan), field, format!("there is no plan called {plan}"))
+    }
+}

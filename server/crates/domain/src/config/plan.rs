@@ -1,0 +1,114 @@
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::{Config, Document};
+use crate::{
+    input::{Count, Invalid, Slug, ensure, ensure_line},
+    limits::{Limit, Limits},
+    money::Usd,
+    words,
+};
+
+words! {
+    /// Input other than text.
+    InputKind { Images = "images" }
+}
+
+/// Where a user who runs out can go next.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Upgrade {
+    pub plan: Slug,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Plan {
+    pub title: String,
+    pub paid: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub price_usd_per_month: Option<Usd>,
+    pub limits: Limits,
+    /// `None` allows every model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub models: Option<Vec<String>>,
+    pub inputs: Vec<InputKind>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgrade: Option<Upgrade>,
+}
+
+impl Default for Plan {
+    fn default() -> Self {
+        Self {
+            title: String::new(),
+            paid: false,
+            price_usd_per_month: None,
+            limits: Limits::default(),
+            models: None,
+            inputs: vec![InputKind::Images],
+            upgrade: None,
+        }
+    }
+}
+
+impl Plan {
+    /// The plans of a new database.
+    pub fn starters() -> [(&'static str, Self); 2] {
+        let at = |count| Some(Limit::At(Count(count)));
+        let limits = |per_minute, at_once, per_day, cents_per_day, input_chars, output_tokens| Limits {
+            requests_per_minute: at(per_minute),
+            concurrency: at(at_once),
+            requests_per_day: at(per_day),
+            usd_per_day: Some(Limit::At(Usd::from_cents(cents_per_day))),
+            max_input_chars: at(input_chars),
+            max_output_tokens: Some(Count(output_tokens)),
+            ..Limits::default()
+        };
+        let plan = |title: &str, paid, limits| Self { title: title.into(), paid, limits, ..Self::default() };
+        [
+            ("free", plan("Free", false, limits(10, 2, 50, 25, 40_000, 2048))),
+            ("pro", plan("Pro", true, limits(60, 5, 500, 250, 400_000, 8192))),
+        ]
+    }
+
+    pub fn allows_model(&self, model: &str) -> bool {
+        self.models.as_ref().is_none_or(|models| models.iter().any(|allowed| allowed == model))
+    }
+}
+
+impl Document for Plan {
+    const KIND: &str = "plans";
+
+    fn complete(&mut self, id: &str, config: &Config) -> Result<(), Invalid> {
+        self.title = Some(self.title.trim()).filter(|title| !title.is_empty()).unwrap_or(id).into();
+        ensure_line("title", &self.title, 256)?;
+        self.limits.check()?;
+        // A model that was deleted after the plan named it must not block other edits.
+        let named_before = config.plans.get(id).and_then(|plan| plan.models.as_deref()).unwrap_or_default();
+        for model in self.models.iter_mut().flatten() {
+            *model = model.trim().into();
+            let known = config.models.contains_key(model.as_str()) || named_before.contains(model);
+            ensure(known, "models", format!("there is no model called {model}"))?;
+        }
+        let Some(upgrade) = &mut self.upgrade else { return Ok(()) };
+        ensure(upgrade.plan.as_str() != id, "upgrade.plan", "must be another plan")?;
+        config.ensure_plan("upgrade.plan", &upgrade.plan)?;
+        let Some(url) = &mut upgrade.url else { return Ok(()) };
+        *url = url.trim().into();
+        ensure_line("upgrade.url", url, 2000)?;
+        let is_web_page = Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+        ensure(is_web_page, "upgrade.url", "must be a full address, such as https://example.com/pricing")
+    }
+
+    fn needed_by(id: &str, config: &Config) -> Option<String> {
+        if config.settings.default_plan.as_str() == id {
+            return Some("it is the default plan; choose another default first".into());
+        }
+        let upgrades_to_it =
+            |plan: &Plan| plan.upgrade.as_ref().is_some_and(|upgrade| upgrade.plan.as_str() == id);
+        let (other, _) = config.plans.iter().find(|(_, plan)| upgrades_to_it(plan))?;
+        Some(format!("the plan {other} offers it as its upgrade; change that first"))
+    }
+}

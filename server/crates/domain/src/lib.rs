@@ -1,0 +1,18 @@
+//! Spendgate's rules: what a call may cost, who may make it, and what it is charged.
+//!
+//! Nothing here does I/O or reads a clock, so every rule can be tested with plain values.
+
+pub mod admission;
+pub mod config;
+pub mod input;
+pub mod limits;
+pub mod meter;
+pub mod money;
+pub mod period;
+pub mod price;
+pub mod rate;
+pub mod refusal;
+pub mod settlement;
+pub mod standing;
+pub mod user;
+pub mod wording;

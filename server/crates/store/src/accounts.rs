@@ -1,0 +1,143 @@
+//! Reading users and their counters, for the ledger and for reports alike.
+
+use std::collections::HashMap;
+
+use chrono::TimeDelta;
+use spendgate_domain::{
+    meter::{Counter, Meter},
+    period::{Period, Timestamp},
+    rate::Bucket,
+    user::{Account, Profile, UserId},
+};
+use sqlx::AnyConnection;
+
+use crate::{
+    Result,
+    sql::{Columns, Param, params, piece_sizes, sql},
+};
+
+/// The user id under which everyone's usage is counted.
+pub(crate) const EVERYONE: &str = "";
+
+/// A user as the tables have them, with nothing held.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct StoredAccount {
+    pub account: Account,
+    /// `None` for a user with no row. They may still have counters, since deleting a user keeps those.
+    pub created_at: Option<Timestamp>,
+}
+
+struct CounterRow {
+    user: String,
+    period: Period,
+    counter: Counter,
+    bucket: Bucket,
+}
+
+/// Loads each of these users, known or not.
+pub(crate) async fn load(
+    connection: &mut AnyConnection,
+    users: &[UserId],
+    now: Timestamp,
+) -> Result<HashMap<UserId, StoredAccount>> {
+    let mut accounts = HashMap::with_capacity(users.len());
+    let mut rest = users;
+    for size in piece_sizes(users.len()) {
+        let piece;
+        (piece, rest) = rest.split_at(size);
+        let ids: Vec<Param> = piece.iter().map(|user| user.as_str().into()).collect();
+        accounts.extend(piece.iter().map(|user| (user.clone(), StoredAccount::default())));
+        accounts.extend(
+            sql("SELECT * FROM users WHERE id IN", []).tuple(ids.clone()).all(connection, read_user).await?,
+        );
+        for row in counters(connection, ids, now).await? {
+            let Some(StoredAccount { account, .. }) = accounts.get_mut(row.user.as_str()) else { continue };
+            account.meter[row.period] = row.counter;
+            if row.bucket.at > account.bucket.at {
+                account.bucket = row.bucket;
+            }
+        }
+    }
+    Ok(accounts)
+}
+
+pub(crate) async fn load_totals(connection: &mut AnyConnection, now: Timestamp) -> Result<Meter> {
+    let mut totals = Meter::default();
+    for row in counters(connection, vec![EVERYONE.into()], now).await? {
+        totals[row.period] = row.counter;
+    }
+    Ok(totals)
+}
+
+/// Oldest first. A period that has only just ended is included, for the minute's count that it carries.
+async fn counters(
+    connection: &mut AnyConnection,
+    users: Vec<Param>,
+    now: Timestamp,
+) -> Result<Vec<CounterRow>> {
+    sql("SELECT * FROM counters WHERE ends_at > ? AND user_id IN", params![now - TimeDelta::minutes(1)])
+        .tuple(users)
+        .then("ORDER BY ends_at", [])
+        .all(connection, |row| {
+            let bucket = Bucket { level: row.count("rate_level")?, at: row.time("rate_at")? };
+            Ok(CounterRow {
+                user: row.get("user_id")?,
+                period: row.parsed("period")?,
+                counter: read_counter(row)?,
+                bucket,
+            })
+        })
+        .await
+}
+
+pub(crate) fn read_counter(row: &Columns) -> Result<Counter> {
+    Ok(Counter {
+        ends_at: row.time("ends_at")?,
+        requests: row.count("requests")?,
+        tokens: row.count("tokens")?,
+        usd: row.usd("usd")?,
+        refused: row.count("refused")?,
+        ..Counter::default()
+    })
+}
+
+fn read_user(row: &Columns) -> Result<(UserId, StoredAccount)> {
+    let profile = Profile {
+        name: row.get("name")?,
+        plan: row.optional("plan")?,
+        plan_until: row.optional_time("plan_until")?,
+        period_anchor: row.optional("period_anchor")?,
+        blocked: row.flag("blocked")?,
+        limits: row.json("limits")?,
+    };
+    let account = Account { profile, reported_plan: row.optional("reported_plan")?, ..Account::default() };
+    Ok((row.parsed("id")?, StoredAccount { account, created_at: Some(row.time("created_at")?) }))
+}
+
+/// The user's row, for [`write`].
+pub(crate) fn row(user: &UserId, account: &Account, now: Timestamp) -> Result<[Param; 10]> {
+    let Account { profile, reported_plan, .. } = account;
+    Ok(params![
+        user.as_str(),
+        now,
+        profile.name.as_deref(),
+        format!("{user}\n{}", profile.name.as_deref().unwrap_or_default()).to_lowercase(),
+        reported_plan.as_ref().map(|plan| plan.as_str()),
+        profile.plan.as_ref().map(|plan| plan.as_str()),
+        profile.plan_until,
+        profile.period_anchor.map(|anchor| anchor.to_string()),
+        profile.blocked,
+        profile.limits.as_ref().map(serde_json::to_string).transpose()?,
+    ])
+}
+
+/// Creates or replaces users. The caller must have read them under the same write lock.
+pub(crate) async fn write(connection: &mut AnyConnection, rows: Vec<[Param; 10]>) -> Result<()> {
+    let head = "INSERT INTO users
+        (id, created_at, name, search, reported_plan, plan, plan_until, period_anchor, blocked, limits) VALUES";
+    let tail = "ON CONFLICT (id) DO UPDATE SET
+        name = excluded.name, search = excluded.search, reported_plan = excluded.reported_plan, plan = excluded.plan,
+        plan_until = excluded.plan_until, period_anchor = excluded.period_anchor, blocked = excluded.blocked,
+        limits = excluded.limits";
+    crate::sql::insert_rows(connection, head, rows, tail).await
+}

@@ -1,0 +1,73 @@
+//! Who changed what. The ledger follows the same entries to keep its caches true.
+
+use serde::Serialize;
+use serde_json::Value;
+use spendgate_domain::period::Timestamp;
+use sqlx::AnyConnection;
+
+use super::{
+    Admin,
+    page::{Page, Paging},
+};
+use crate::{
+    Result,
+    sql::{params, sql},
+};
+
+/// Neither side may hold a secret. No `before` is a creation, and no `after` a deletion.
+pub(crate) struct Change<'a> {
+    pub kind: &'static str,
+    pub subject: &'a str,
+    pub before: Option<&'a Value>,
+    pub after: Option<&'a Value>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct AuditEntry {
+    pub id: i64,
+    pub at: Timestamp,
+    pub actor: String,
+    pub kind: String,
+    pub subject: String,
+    pub before: Option<Value>,
+    pub after: Option<Value>,
+}
+
+pub(crate) async fn record(
+    connection: &mut AnyConnection,
+    actor: &str,
+    at: Timestamp,
+    change: Change<'_>,
+) -> Result<()> {
+    let Change { kind, subject, before, after } = change;
+    let values = params![at, actor, kind, subject, before.map(Value::to_string), after.map(Value::to_string)];
+    let insert =
+        "INSERT INTO audit (at, actor, kind, subject, body_before, body_after) VALUES (?, ?, ?, ?, ?, ?)";
+    sql(insert, values).run(connection).await.map(drop)
+}
+
+impl Admin {
+    pub(super) async fn record(&self, connection: &mut AnyConnection, change: Change<'_>) -> Result<()> {
+        record(connection, &self.actor, self.now(), change).await
+    }
+
+    /// Newest first.
+    pub async fn audit(&self, paging: &Paging) -> Result<Page<AuditEntry>> {
+        let entries = sql("SELECT * FROM audit", [])
+            .when("WHERE id < ?", paging.cursor::<i64>()?)
+            .then("ORDER BY id DESC LIMIT ?", params![paging.rows_to_read()?])
+            .all(&mut *self.read().await?, |row| {
+                Ok(AuditEntry {
+                    id: row.get("id")?,
+                    at: row.time("at")?,
+                    actor: row.get("actor")?,
+                    kind: row.get("kind")?,
+                    subject: row.get("subject")?,
+                    before: row.json("body_before")?,
+                    after: row.json("body_after")?,
+                })
+            })
+            .await?;
+        Ok(paging.page(entries, |entry| entry.id.to_string()))
+    }
+}

@@ -1,0 +1,236 @@
+//! Editing providers, models, plans, the budget, the settings and the switch.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use spendgate_domain::{
+    config::{Budget, Document, Plan, Settings, Switch},
+    input::{self, Invalid, Slug, ensure},
+    wording::counted,
+};
+use sqlx::AnyConnection;
+
+use super::{
+    Admin, MOVED_USERS,
+    audit::Change,
+    page::{Page, Paging},
+};
+use crate::{
+    Error, Result,
+    documents::{self, ONLY, Stored},
+    sql::{params, sql},
+};
+
+const SECRET_FIELD: &str = "api_key";
+const READ_ONLY_FIELDS: [&str; 2] = ["id", "has_api_key"];
+
+/// How a body relates to what is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Edit {
+    /// Fails if the id is taken.
+    Create,
+    Replace,
+    /// A JSON merge patch.
+    Merge,
+    /// A merge patch that fails if anyone has saved since this revision was read.
+    MergeInto(i64),
+}
+
+/// A document as it is read back: never with its secret.
+#[derive(Clone, Debug, Serialize)]
+pub struct Saved<D> {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub id: String,
+    #[serde(flatten)]
+    pub document: D,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub has_api_key: Option<bool>,
+    #[serde(skip)]
+    pub revision: i64,
+}
+
+impl<D: Document> Saved<D> {
+    fn from_stored(stored: &Stored) -> Result<Self> {
+        let document: D = stored.typed()?;
+        let has_api_key = document.secret_destination().map(|_| stored.secret.is_some());
+        Ok(Self { id: stored.id.clone(), document, has_api_key, revision: stored.revision })
+    }
+}
+
+/// A document that exists exactly once.
+pub trait Singleton: Document {}
+impl Singleton for Budget {}
+impl Singleton for Settings {}
+impl Singleton for Switch {}
+
+impl Admin {
+    pub async fn list<D: Document>(&self, paging: &Paging) -> Result<Page<Saved<D>>> {
+        let (after, wanted) = (paging.cursor::<String>()?, paging.rows_to_read()?);
+        let all = self.all::<D>().await?.into_iter();
+        let rest = all.filter(|saved| after.as_ref().is_none_or(|after| saved.id > *after));
+        Ok(paging.page(rest.take(wanted as usize).collect(), |saved| saved.id.clone()))
+    }
+
+    pub async fn all<D: Document>(&self) -> Result<Vec<Saved<D>>> {
+        documents::all::<D>(&mut *self.read().await?).await?.iter().map(Saved::from_stored).collect()
+    }
+
+    pub async fn get<D: Document>(&self, id: &str) -> Result<Saved<D>> {
+        Saved::from_stored(&existing::<D>(&mut *self.read().await?, id).await?)
+    }
+
+    pub async fn get_only<D: Singleton>(&self) -> Result<Saved<D>> {
+        let stored = documents::find::<D>(&mut *self.read().await?, ONLY).await?;
+        Saved::from_stored(&stored.ok_or_else(|| Error::NotFound(D::KIND.into()))?)
+    }
+
+    pub async fn save<D: Document>(&self, id: &str, edit: Edit, body: Value) -> Result<Saved<D>> {
+        let id = D::clean_id(id).map_err(|problem| Invalid::new("id", problem))?;
+        self.write(id, edit, body).await
+    }
+
+    pub async fn save_only<D: Singleton>(&self, edit: Edit, body: Value) -> Result<Saved<D>> {
+        self.write(ONLY.into(), edit, body).await
+    }
+
+    /// `body` has the `state`, and optionally a `reason`.
+    pub async fn set_switch(&self, mut body: Value) -> Result<Saved<Switch>> {
+        if body.is_object() {
+            json_patch::merge(&mut body, &json!({"changed_by": self.actor(), "changed_at": self.now()}));
+        }
+        self.save_only(Edit::Replace, body).await
+    }
+
+    pub async fn delete<D: Document>(&self, id: &str) -> Result<()> {
+        let mut tx = self.database.write().await?;
+        self.remove::<D>(&mut tx, id).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// A plan with users is deleted only if they are given another, so that no customer is downgraded by accident.
+    pub async fn delete_plan(&self, id: &str, move_to: Option<&Slug>) -> Result<()> {
+        let mut tx = self.database.write().await?;
+        let id = self.remove::<Plan>(&mut tx, id).await?;
+        let users = sql(
+            "SELECT COUNT(*) AS count FROM users WHERE plan = ? OR reported_plan = ?",
+            params![&*id, &*id],
+        )
+        .one(&mut tx, |row| row.count("count"))
+        .await?;
+        if users > 0 {
+            let no_target =
+                || format!("it has {}; name the plan to move them to (move_to)", counted(users, "user"));
+            let target =
+                move_to.ok_or_else(|| Error::Conflict(format!("{id} cannot be deleted: {}", no_target())))?;
+            documents::load_config(&mut tx).await?.ensure_plan("move_to", target)?;
+            for update in [
+                "UPDATE users SET plan = ? WHERE plan = ?",
+                "UPDATE users SET reported_plan = ? WHERE reported_plan = ?",
+            ] {
+                sql(update, params![target.as_str(), &*id]).run(&mut tx).await?;
+            }
+            let (before, after) = (json!({"plan": id}), json!({"plan": target, "users": users}));
+            self.record(
+                &mut tx,
+                Change { kind: MOVED_USERS, subject: &id, before: Some(&before), after: Some(&after) },
+            )
+            .await?;
+        }
+        Ok(tx.commit().await?)
+    }
+
+    async fn remove<D: Document>(&self, connection: &mut AnyConnection, id: &str) -> Result<String> {
+        let Stored { id, body, .. } = existing::<D>(connection, id).await?;
+        if let Some(need) = D::needed_by(&id, &documents::load_config(connection).await?) {
+            return Err(Error::Conflict(format!("{id} cannot be deleted: {need}")));
+        }
+        sql("DELETE FROM documents WHERE kind = ? AND id = ?", params![D::KIND, &*id])
+            .run(connection)
+            .await?;
+        self.record(connection, Change { kind: D::KIND, subject: &id, before: Some(&body), after: None })
+            .await?;
+        Ok(id)
+    }
+
+    async fn write<D: Document>(&self, id: String, edit: Edit, mut body: Value) -> Result<Saved<D>> {
+        let fields = body.as_object_mut().ok_or_else(|| Invalid::new("body", "must be a JSON object"))?;
+        fields.retain(|name, _| !READ_ONLY_FIELDS.contains(&name.as_str()));
+        let given_secret = fields.remove(SECRET_FIELD);
+
+        let mut tx = self.database.write().await?;
+        let old = documents::find::<D>(&mut tx, &id).await?;
+        let mut document: D = input::parse(combine::<D>(&id, old.as_ref(), edit, &body)?)?;
+        document.complete(&id, &documents::load_config(&mut tx).await?)?;
+        let secret = self.secret_after_edit(&id, &document, old.as_ref(), given_secret)?;
+        let revision = old.as_ref().map_or(1, |old| old.revision + 1);
+        let new = Stored { id, body: serde_json::to_value(&document)?, secret, revision };
+
+        if let Some(unchanged) = old.as_ref().filter(|old| old.body == new.body && old.secret == new.secret) {
+            return Saved::from_stored(unchanged);
+        }
+        documents::write::<D>(&mut tx, &new).await?;
+        let mut after = new.body.clone();
+        if old.as_ref().and_then(|old| old.secret.as_ref()) != new.secret.as_ref() {
+            after[SECRET_FIELD] = if new.secret.is_some() { "(changed)" } else { "(removed)" }.into();
+        }
+        let before = old.as_ref().map(|old| &old.body);
+        self.record(&mut tx, Change { kind: D::KIND, subject: &new.id, before, after: Some(&after) }).await?;
+        tx.commit().await?;
+        Saved::from_stored(&new)
+    }
+
+    fn secret_after_edit<D: Document>(
+        &self,
+        id: &str,
+        document: &D,
+        old: Option<&Stored>,
+        given: Option<Value>,
+    ) -> Result<Option<Vec<u8>>> {
+        ensure(given.is_none() || document.secret_destination().is_some(), SECRET_FIELD, "unknown field")?;
+        match given {
+            None => {
+                let Some(old) = old else { return Ok(None) };
+                let same_destination =
+                    old.typed::<D>()?.secret_destination() == document.secret_destination();
+                Ok(old.secret.clone().filter(|_| same_destination))
+            }
+            Some(Value::Null) => Ok(None),
+            Some(Value::String(typed)) => {
+                let secret = typed.trim().trim_start_matches("Bearer ");
+                let fits_a_header =
+                    secret.len() <= 4096 && secret.bytes().all(|byte| byte.is_ascii_graphic());
+                ensure(fits_a_header, SECRET_FIELD, "must be the key alone, with no spaces or accents")?;
+                let seal = || self.vault()?.seal(secret, &documents::secret_purpose(id, document));
+                (!secret.is_empty()).then(seal).transpose()
+            }
+            Some(_) => Err(Invalid::new(SECRET_FIELD, "must be a string").into()),
+        }
+    }
+}
+
+fn not_found<D: Document>(id: &str) -> Error {
+    Error::NotFound(format!("{}/{id}", D::KIND))
+}
+
+async fn existing<D: Document>(connection: &mut AnyConnection, id: &str) -> Result<Stored> {
+    let clean = D::clean_id(id).map_err(|_| not_found::<D>(id))?;
+    documents::find::<D>(connection, &clean).await?.ok_or_else(|| not_found::<D>(id))
+}
+
+/// The whole document that an edit asks for.
+fn combine<D: Document>(id: &str, old: Option<&Stored>, edit: Edit, body: &Value) -> Result<Value> {
+    let mut whole = match (edit, old) {
+        (Edit::Create, Some(_)) => return Err(Invalid::new("id", format!("{id} already exists")).into()),
+        (Edit::Create, None) => json!({}),
+        // Merging would drop an unknown field that is null, where it should be refused.
+        (Edit::Replace, _) => return Ok(body.clone()),
+        (Edit::Merge | Edit::MergeInto(_), None) => return Err(not_found::<D>(id)),
+        (Edit::MergeInto(revision), Some(old)) if revision != old.revision => {
+            return Err(Error::Conflict(
+                "someone else changed this while you were editing; reload to see their change, then make yours again".into(),
+            ));
+        }
+        (Edit::Merge | Edit::MergeInto(_), Some(old)) => old.body.clone(),
+    };
+    json_patch::merge(&mut whole, body);
+    Ok(whole)
+}

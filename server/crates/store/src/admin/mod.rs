@@ -1,0 +1,81 @@
+//! What operators can see and do. The dashboard, the admin API and the command line all come here,
+//! so each value is checked, and each change audited, in one place.
+
+pub mod audit;
+pub mod calls;
+pub mod documents;
+pub mod keys;
+pub mod page;
+pub mod refusals;
+pub mod spend;
+pub mod users;
+
+use std::sync::Arc;
+
+use spendgate_domain::{config::Config, period::Timestamp};
+use sqlx::{Any, pool::PoolConnection};
+
+use crate::{Clock, Error, Location, Result, Store, Vault, database::Database, ledger::Ledger};
+
+/// Kinds of audit entry, besides the documents' own.
+pub(crate) const KEYS: &str = "keys";
+pub(crate) const MOVED_USERS: &str = "moved-users";
+
+#[derive(Clone)]
+pub struct Admin {
+    database: Database,
+    actor: Arc<str>,
+    /// Absent on the command line, which needs neither a server nor the secret key.
+    server: Option<(Ledger, Arc<Vault>)>,
+}
+
+impl Admin {
+    pub(crate) fn online(store: &Store, actor: &str) -> Self {
+        let server = Some((store.ledger.clone(), store.vault.clone()));
+        Self { database: store.database.clone(), actor: actor.into(), server }
+    }
+
+    /// Opens a database that exists, whether or not a server is using it.
+    pub async fn offline(location: &Location, actor: &str) -> Result<Self> {
+        let file = location.database_file();
+        if !file.exists() {
+            return Err(Error::Environment(format!(
+                "there is no database at {}; check --data-dir",
+                file.display()
+            )));
+        }
+        Ok(Self {
+            database: Database::open(location, Clock::system()).await?,
+            actor: actor.into(),
+            server: None,
+        })
+    }
+
+    pub fn actor(&self) -> &str {
+        &self.actor
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.database.clock.now()
+    }
+
+    pub async fn config(&self) -> Result<Config> {
+        crate::documents::load_config(&mut *self.read().await?).await
+    }
+
+    /// Makes the reports that follow show every call up to now.
+    pub async fn catch_up(&self) {
+        if let Some((ledger, _)) = &self.server {
+            ledger.flush().await;
+        }
+    }
+
+    async fn read(&self) -> Result<PoolConnection<Any>> {
+        self.database.read().await
+    }
+
+    fn vault(&self) -> Result<&Vault> {
+        let vault = self.server.as_ref().map(|(_, vault)| &**vault);
+        vault.ok_or_else(|| Error::Environment("secrets can be changed only through a running server".into()))
+    }
+}

@@ -1,0 +1,144 @@
+//! The ledger: every call's worst-case cost is held, durably, before a provider hears of it.
+//!
+//! One task takes whatever requests are waiting and decides them in one transaction. That transaction
+//! writes a single journal row; counters live in memory and are folded into the tables in bulk.
+//! The truth is always the tables plus the journal, so memory is thrown away after any failure.
+
+mod batch;
+mod books;
+mod entry;
+mod fold;
+mod snapshot;
+mod task;
+#[cfg(test)]
+mod tests;
+mod ticket;
+
+use std::{sync::Arc, time::Duration};
+
+pub use entry::CallId;
+use secrecy::SecretString;
+use spendgate_domain::{
+    admission::{Call, Permit},
+    config::Config,
+    period::Timestamp,
+    refusal::Refusal,
+    standing::{Standing, Window},
+    user::{Claims, UserId},
+};
+pub use ticket::Ticket;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+
+use self::{entry::Entry, task::Task};
+use crate::{Result, Vault, database::Database, keyring::Keyring};
+
+/// Under the five seconds within which a caller is promised an answer.
+const PATIENCE: Duration = Duration::from_millis(4500);
+/// Settlements are not counted: there is at most one for each admitted call, and none may be lost.
+const MOST_WAITING_QUESTIONS: usize = 16_384;
+
+/// Who is calling, as their credential and headers say.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub key_id: Arc<str>,
+    pub user: UserId,
+    pub claims: Claims,
+}
+
+pub struct Admitted {
+    pub ticket: Ticket,
+    pub api_key: Option<Arc<SecretString>>,
+}
+
+pub struct Decision {
+    pub verdict: Result<Admitted, Refusal>,
+    pub windows: Vec<Window>,
+    /// Whether refusals that no retry can help should answer 402.
+    pub use_402: bool,
+    pub at: Timestamp,
+}
+
+impl Decision {
+    /// A refusal that the ledger had no part in.
+    pub fn refused(refusal: Refusal) -> Self {
+        Self { verdict: Err(refusal), windows: Vec::new(), use_402: false, at: Timestamp::default() }
+    }
+}
+
+/// A user's position, as of now.
+pub struct Enquiry {
+    pub standing: Standing,
+    pub blocked: bool,
+    pub config: Arc<Config>,
+}
+
+/// A question is answered `unavailable` by dropping its reply.
+enum Request {
+    Admit {
+        caller: Caller,
+        inspected: Result<Call, Refusal>,
+        reply: oneshot::Sender<Decision>,
+    },
+    Enquire {
+        caller: Caller,
+        reply: oneshot::Sender<Result<Enquiry, Refusal>>,
+    },
+    Flush {
+        reply: oneshot::Sender<()>,
+    },
+    /// Kept and retried until it is written.
+    Record {
+        entry: Entry,
+        reply: Option<oneshot::Sender<()>>,
+    },
+}
+
+struct Queued {
+    request: Request,
+    _place: Option<OwnedSemaphorePermit>,
+}
+
+#[derive(Clone)]
+pub struct Ledger {
+    queue: mpsc::UnboundedSender<Queued>,
+    places: Arc<Semaphore>,
+}
+
+impl Ledger {
+    pub(crate) async fn start(database: Database, vault: Arc<Vault>, keyring: Arc<Keyring>) -> Result<Self> {
+        let (queue, requests) = mpsc::unbounded_channel();
+        let task = Task::recover(database, vault, keyring, queue.downgrade()).await?;
+        tokio::spawn(task.run(requests));
+        Ok(Self { queue, places: Arc::new(Semaphore::new(MOST_WAITING_QUESTIONS)) })
+    }
+
+    /// Holds the call's worst-case cost, or refuses it. A request that failed inspection comes here too,
+    /// so that it is counted, and so that a revoked key or a blocked user gets the refusal that ranks first.
+    pub async fn admit(&self, caller: Caller, inspected: Result<Call, Refusal>) -> Decision {
+        let decision = self.ask(|reply| Request::Admit { caller, inspected, reply }).await;
+        decision.unwrap_or_else(|| Decision::refused(Refusal::Unavailable))
+    }
+
+    pub async fn enquire(&self, caller: Caller) -> Result<Enquiry, Refusal> {
+        self.ask(|reply| Request::Enquire { caller, reply }).await.unwrap_or(Err(Refusal::Unavailable))
+    }
+
+    /// Brings the tables up to date. It always writes, so `true` also means that the ledger can be written.
+    pub async fn flush(&self) -> bool {
+        self.ask(|reply| Request::Flush { reply }).await.is_some()
+    }
+
+    async fn ask<T>(&self, request: impl FnOnce(oneshot::Sender<T>) -> Request) -> Option<T> {
+        let place = self.places.clone().try_acquire_owned().ok()?;
+        let (reply, answer) = oneshot::channel();
+        self.queue.send(Queued { request: request(reply), _place: Some(place) }).ok()?;
+        tokio::time::timeout(PATIENCE, answer).await.ok()?.ok()
+    }
+}
+
+/// A call that has been decided, but must not start until its batch has committed.
+struct Granted {
+    id: CallId,
+    permit: Permit,
+    api_key: Option<Arc<SecretString>>,
+}

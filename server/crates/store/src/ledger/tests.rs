@@ -1,0 +1,118 @@
+//! What needs a controlled clock. The server's integration tests cover the rest through the binary.
+
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+use parking_lot::Mutex;
+use serde_json::json;
+use spendgate_domain::{
+    admission::Call,
+    config::{Model, Plan, Provider, Settings},
+    period::Timestamp,
+    refusal::{Code, Refusal},
+    settlement::{Outcome, Settlement},
+    user::Claims,
+};
+use tempfile::TempDir;
+
+use super::{Caller, Ticket};
+use crate::{
+    Clock, Location, Store,
+    admin::{Admin, calls::CallQuery, documents::Edit, page::Paging},
+};
+
+struct World {
+    store: Store,
+    admin: Admin,
+    now: Arc<Mutex<Timestamp>>,
+    _folder: TempDir,
+}
+
+impl World {
+    /// A second before the end of January, with a cent a day to spend and one cent to a call.
+    async fn new() -> Self {
+        let (folder, now) =
+            (TempDir::new().unwrap(), Arc::new(Mutex::new("2027-01-31T23:59:59Z".parse().unwrap())));
+        let shared = now.clone();
+        let location = Location::new(folder.path().into(), None).unwrap();
+        let store = Store::open(&location, None, Clock::from_fn(move || *shared.lock())).await.unwrap();
+        let admin = store.admin("test");
+        admin.save::<Provider>("p", Edit::Create, json!({"kind": "openai"})).await.unwrap();
+        let model = json!({"provider": "p", "input_usd_per_mtok": 0, "output_usd_per_mtok": 10});
+        admin.save::<Model>("m", Edit::Create, model).await.unwrap();
+        admin.save::<Plan>("free", Edit::Replace, json!({"limits": {"usd_per_day": "0.01"}})).await.unwrap();
+        Self { store, admin, now, _folder: folder }
+    }
+
+    fn wait(&self, span: TimeDelta) {
+        let mut now = self.now.lock();
+        *now = *now + span;
+    }
+
+    async fn admit(&self) -> Result<Ticket, Refusal> {
+        let caller =
+            Caller { key_id: "key".into(), user: "alice".parse().unwrap(), claims: Claims::default() };
+        let call = Call { model: "m".into(), choices: 1, asked_output: Some(1000), ..Call::default() };
+        self.store.ledger.admit(caller, Ok(call)).await.verdict.map(|admitted| admitted.ticket)
+    }
+
+    async fn outcomes(&self) -> Vec<Outcome> {
+        self.admin.catch_up().await;
+        let calls = self.admin.calls(&CallQuery::default(), &Paging::default()).await.unwrap();
+        calls.items.iter().map(|call| call.outcome).collect()
+    }
+}
+
+async fn spend_all(ticket: Ticket) {
+    let settlement = Settlement::whole_hold(Outcome::NoUsage, ticket.permit.hold, false);
+    ticket.settle(settlement).await;
+}
+
+#[tokio::test]
+async fn a_call_counts_towards_the_period_in_which_it_began() {
+    let world = World::new().await;
+    let yesterdays = world.admit().await.unwrap();
+    world.wait(TimeDelta::seconds(2));
+    let todays = world.admit().await.unwrap();
+    spend_all(yesterdays).await;
+    assert_eq!(world.admit().await.err().unwrap().code(), Code::UsagePending);
+    todays.settle(Settlement::free(Outcome::ProviderError)).await;
+
+    world.admin.catch_up().await;
+    let spend = world.admin.activity().await.unwrap().spend;
+    assert_eq!((spend.today.usd.nanos(), spend.month.usd.nanos(), spend.today.requests), (0, 0, 0));
+    let days = world.admin.daily_spend(chrono::NaiveDate::default()).await.unwrap();
+    assert_eq!(format!("{} {}", days[0].day, days[0].usd), "2027-01-31 0.01");
+}
+
+#[tokio::test]
+async fn a_clock_that_goes_back_reopens_nothing() {
+    let world = World::new().await;
+    world.wait(TimeDelta::seconds(2));
+    spend_all(world.admit().await.unwrap()).await;
+    world.wait(TimeDelta::seconds(-2));
+    assert_eq!(world.admit().await.err().unwrap().code(), Code::QuotaExceeded);
+}
+
+#[tokio::test]
+async fn a_dropped_ticket_is_free_until_it_has_been_forwarded() {
+    let world = World::new().await;
+    drop(world.admit().await.unwrap());
+    world.admit().await.unwrap().forwarding();
+    assert_eq!(world.admit().await.err().unwrap().code(), Code::QuotaExceeded);
+    assert_eq!(world.outcomes().await, [Outcome::Interrupted, Outcome::NotSent]);
+}
+
+#[tokio::test]
+async fn old_calls_are_forgotten_but_their_totals_are_not() {
+    let world = World::new().await;
+    world.admin.save_only::<Settings>(Edit::Merge, json!({"retention_days": 7})).await.unwrap();
+    for _ in 0..2 {
+        spend_all(world.admit().await.unwrap()).await;
+        world.wait(TimeDelta::days(4));
+    }
+    world.admin.catch_up().await;
+    world.store.forget_old_records().await.unwrap();
+    assert_eq!(world.outcomes().await.len(), 1);
+    assert_eq!(world.admin.daily_spend(chrono::NaiveDate::default()).await.unwrap().len(), 2);
+}

@@ -1,0 +1,67 @@
+//! All of Spendgate's SQL: the ledger that the proxy writes, and the operations that operators run.
+
+mod accounts;
+pub mod admin;
+mod clock;
+mod data_dir;
+mod database;
+mod documents;
+mod error;
+pub mod keyring;
+pub mod ledger;
+pub mod operators;
+mod retention;
+mod sql;
+mod token;
+mod vault;
+
+use std::{fs::File, sync::Arc};
+
+pub use clock::Clock;
+pub use data_dir::Location;
+pub use error::{Error, Result};
+use secrecy::SecretString;
+pub use token::{Digest, digest};
+pub use vault::Vault;
+
+use crate::{admin::Admin, database::Database, keyring::Keyring, ledger::Ledger, operators::Operators};
+
+/// A running server's hold on the database.
+#[derive(Clone)]
+pub struct Store {
+    pub ledger: Ledger,
+    pub keyring: Arc<Keyring>,
+    pub operators: Arc<Operators>,
+    pub vault: Arc<Vault>,
+    database: Database,
+    _server_lock: Arc<File>,
+}
+
+impl Store {
+    /// Opens or creates the database, and settles the calls that the last server left running.
+    pub async fn open(location: &Location, secret_key: Option<SecretString>, clock: Clock) -> Result<Self> {
+        let server_lock = location.claim()?;
+        let database = Database::open(location, clock).await?;
+        let vault = Arc::new(Vault::unlock(&database, location, secret_key).await?);
+        let keyring = Arc::new(Keyring::new(database.clone()));
+        let ledger = Ledger::start(database.clone(), vault.clone(), keyring.clone()).await?;
+        let operators = Arc::new(Operators::new(database.clone()));
+        Ok(Self { ledger, keyring, operators, vault, database, _server_lock: Arc::new(server_lock) })
+    }
+
+    /// The admin operations, for someone whose right to them has been checked.
+    pub fn admin(&self, actor: &str) -> Admin {
+        Admin::online(self, actor)
+    }
+
+    /// Deletes calls and refusals older than the retention setting.
+    pub async fn forget_old_records(&self) -> Result<()> {
+        retention::sweep(&self.database).await
+    }
+
+    /// Writes out what the ledger has pending and closes the database.
+    pub async fn close(&self) {
+        self.ledger.flush().await;
+        self.database.close().await;
+    }
+}

@@ -1,0 +1,187 @@
+//! The people who sign in to the dashboard.
+
+use std::{collections::HashMap, net::IpAddr, sync::Arc};
+
+use argon2::{
+    Argon2,
+    password_hash::{PasswordHasher, PasswordVerifier, phc::PasswordHash},
+};
+use chrono::TimeDelta;
+use parking_lot::Mutex;
+use serde_json::json;
+use spendgate_domain::{
+    input::{Invalid, ensure, ensure_line},
+    period::Timestamp,
+    rate::Bucket,
+    wording,
+};
+use tokio::sync::Semaphore;
+
+use crate::{
+    Error, Result,
+    admin::audit::{self, Change},
+    database::Database,
+    digest,
+    sql::{params, sql},
+    token::random_token,
+};
+
+pub const SESSION_LIFE: TimeDelta = TimeDelta::days(30);
+const SHORTEST_PASSWORD: usize = 10;
+const FAILURES_A_MINUTE_PER_ADDRESS: u64 = 10;
+/// Higher, so that one address alone cannot lock an operator out.
+const FAILURES_A_MINUTE_PER_ACCOUNT: u64 = 30;
+
+pub struct Operators {
+    database: Database,
+    failures: Mutex<HashMap<String, Bucket>>,
+    /// A hash takes 19 MB and a core, which the proxy needs more.
+    hashing: Arc<Semaphore>,
+}
+
+impl Operators {
+    pub(crate) fn new(database: Database) -> Self {
+        Self { database, failures: Mutex::default(), hashing: Arc::new(Semaphore::new(1)) }
+    }
+
+    pub async fn exist(&self) -> Result<bool> {
+        sql("SELECT COUNT(*) AS count FROM operators", [])
+            .one(&mut *self.database.read().await?, |row| row.flag("count"))
+            .await
+    }
+
+    /// A new one-time token for creating the first operator, unless there already is one.
+    pub async fn issue_setup_token(&self) -> Result<Option<String>> {
+        let token = random_token()?;
+        let mut tx = self.database.write().await?;
+        let update = "UPDATE head SET setup_token_hash = ? WHERE NOT EXISTS (SELECT 1 FROM operators)";
+        let issued = sql(update, params![digest(&token).to_vec()]).run(&mut tx).await? > 0;
+        tx.commit().await?;
+        Ok(issued.then_some(token))
+    }
+
+    pub async fn setup_token_is_valid(&self, token: &str) -> Result<bool> {
+        sql(
+            "SELECT COUNT(*) AS count FROM head WHERE setup_token_hash = ?",
+            params![digest(token.trim()).to_vec()],
+        )
+        .one(&mut *self.database.read().await?, |row| row.flag("count"))
+        .await
+    }
+
+    /// Creates the first operator, and returns the token of their session.
+    pub async fn set_up(&self, setup_token: &str, email: &str, password: &str) -> Result<String> {
+        let spent = || Error::Conflict("this set-up link has been used or replaced".into());
+        if !self.setup_token_is_valid(setup_token).await? {
+            return Err(spent());
+        }
+        let email = clean_email(email)?;
+        let password_hash = self.hash_new_password(password).await?;
+        let now = self.database.clock.now();
+
+        let mut tx = self.database.write().await?;
+        let use_up = "UPDATE head SET setup_token_hash = NULL WHERE setup_token_hash = ?";
+        if sql(use_up, params![digest(setup_token.trim()).to_vec()]).run(&mut tx).await? == 0 {
+            return Err(spent());
+        }
+        let insert = "INSERT INTO operators (email, password_hash, created_at) VALUES (?, ?, ?)";
+        sql(insert, params![&*email, password_hash, now]).run(&mut tx).await?;
+        let change = Change { kind: "operators", subject: &email, before: None, after: Some(&json!({})) };
+        audit::record(&mut tx, &email, now, change).await?;
+        tx.commit().await?;
+        self.open_session(&email).await
+    }
+
+    /// Returns the token of a new session.
+    pub async fn sign_in(&self, email: &str, password: &str, from: IpAddr) -> Result<String> {
+        let email = clean_email(email)?;
+        let throttles = [
+            (from.to_string(), FAILURES_A_MINUTE_PER_ADDRESS),
+            (email.clone(), FAILURES_A_MINUTE_PER_ACCOUNT),
+        ];
+        // Counted before the answer is known, so that parallel guesses cannot all slip through.
+        self.count_failure(&throttles, self.database.clock.now())?;
+
+        let stored: Option<String> =
+            sql("SELECT password_hash FROM operators WHERE email = ?", params![&*email])
+                .first(&mut *self.database.read().await?, |row| row.get("password_hash"))
+                .await?;
+        let password = password.to_owned();
+        let matches = self.off_thread(move || match stored.as_deref().map(PasswordHash::new) {
+            Some(Ok(hash)) => Argon2::default().verify_password(password.as_bytes(), &hash).is_ok(),
+            // The same work, so that timing does not reveal which addresses are operators.
+            _ => Argon2::default().hash_password(password.as_bytes()).is_ok_and(|_| false),
+        });
+        ensure(matches.await?, "password", "that e-mail address and password do not match")?;
+
+        for (subject, _) in throttles {
+            self.failures.lock().entry(subject).and_modify(|bucket| *bucket = bucket.give_back());
+        }
+        self.open_session(&email).await
+    }
+
+    /// The e-mail address of the operator whose session this is.
+    pub async fn signed_in(&self, session: &str) -> Result<Option<String>> {
+        let values = params![digest(session).to_vec(), self.database.clock.now()];
+        sql("SELECT email FROM operator_sessions WHERE token_hash = ? AND expires_at > ?", values)
+            .first(&mut *self.database.read().await?, |row| row.get("email"))
+            .await
+    }
+
+    pub async fn sign_out(&self, session: &str) -> Result<()> {
+        let mut tx = self.database.write().await?;
+        sql("DELETE FROM operator_sessions WHERE token_hash = ?", params![digest(session).to_vec()])
+            .run(&mut tx)
+            .await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// Signs an operator in with no password check, and returns the session's token.
+    pub async fn open_session(&self, email: &str) -> Result<String> {
+        let token = random_token()?;
+        let values = params![digest(&token).to_vec(), email, self.database.clock.now() + SESSION_LIFE];
+        let mut tx = self.database.write().await?;
+        sql("INSERT INTO operator_sessions (token_hash, email, expires_at) VALUES (?, ?, ?)", values)
+            .run(&mut tx)
+            .await?;
+        tx.commit().await?;
+        Ok(token)
+    }
+
+    fn count_failure(&self, throttles: &[(String, u64)], now: Timestamp) -> Result<()> {
+        let mut failures = self.failures.lock();
+        failures.retain(|_, bucket| now < bucket.at + TimeDelta::minutes(1));
+        for (subject, per_minute) in throttles {
+            let bucket = failures.entry(subject.clone()).or_default();
+            *bucket = bucket.take(*per_minute, now).ok_or_else(|| {
+                let wait = wording::span(now.seconds_until(bucket.refills_at(*per_minute, now)));
+                Error::Conflict(format!("too many attempts; try again in {wait}"))
+            })?;
+        }
+        Ok(())
+    }
+
+    async fn hash_new_password(&self, password: &str) -> Result<String> {
+        let problem = format!("must have at least {SHORTEST_PASSWORD} characters");
+        ensure(password.chars().count() >= SHORTEST_PASSWORD, "password", problem)?;
+        let password = password.to_owned();
+        let hash = self.off_thread(move || Argon2::default().hash_password(password.as_bytes())).await?;
+        hash.map(|hash| hash.to_string()).map_err(Error::corrupt)
+    }
+
+    async fn off_thread<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+        let turn = self.hashing.clone().acquire_owned().await.map_err(Error::corrupt)?;
+        // The turn moves into the work, which goes on even if the request is dropped.
+        let done = tokio::task::spawn_blocking(move || (work(), turn).0);
+        done.await.map_err(Error::corrupt)
+    }
+}
+
+fn clean_email(typed: &str) -> Result<String, Invalid> {
+    let email = typed.trim().to_lowercase();
+    ensure_line("email", &email, 254)?;
+    let has_both_parts =
+        email.split_once('@').is_some_and(|(name, host)| !name.is_empty() && !host.is_empty());
+    ensure(has_both_parts && !email.contains(' '), "email", "must be an e-mail address")?;
+    Ok(email)
+}

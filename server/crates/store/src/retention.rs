@@ -1,0 +1,43 @@
+//! Deleting old calls and refusals. Counters and daily totals are kept.
+
+use std::time::Duration;
+
+use chrono::TimeDelta;
+
+use crate::{
+    Result,
+    database::Database,
+    documents,
+    ledger::CallId,
+    sql::{Param, params, sql},
+};
+
+/// Small steps with pauses, so that the ledger never waits long for the write lock.
+const ROWS_A_STEP: u64 = 500;
+const PAUSE: Duration = Duration::from_millis(10);
+
+pub(crate) async fn sweep(database: &Database) -> Result<()> {
+    let days = documents::load_config(&mut *database.read().await?).await?.settings.retention_days.0;
+    let now = database.clock.now();
+    let oldest_kept = now - TimeDelta::days(days.cast_signed());
+    let calls = "DELETE FROM calls WHERE id IN (SELECT id FROM calls WHERE id < ? ORDER BY id LIMIT ?)";
+    let refusals = "DELETE FROM refusals WHERE (minute, user_id, code, limit_name) IN
+        (SELECT minute, user_id, code, limit_name FROM refusals WHERE minute < ? LIMIT ?)";
+    let sessions = "DELETE FROM operator_sessions WHERE token_hash IN
+        (SELECT token_hash FROM operator_sessions WHERE expires_at < ? LIMIT ?)";
+    delete_in_steps(database, calls, CallId::first_at(oldest_kept).into()).await?;
+    delete_in_steps(database, refusals, oldest_kept.into()).await?;
+    delete_in_steps(database, sessions, now.into()).await
+}
+
+async fn delete_in_steps(database: &Database, statement: &'static str, before: Param) -> Result<()> {
+    loop {
+        let mut tx = database.write().await?;
+        let deleted = sql(statement, params![before.clone(), ROWS_A_STEP]).run(&mut tx).await?;
+        tx.commit().await?;
+        if deleted < ROWS_A_STEP {
+            return Ok(());
+        }
+        tokio::time::sleep(PAUSE).await;
+    }
+}

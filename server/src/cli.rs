@@ -1,0 +1,135 @@
+//! Flags and environment variables.
+
+use std::{env, path::PathBuf};
+
+use anyhow::{Result, anyhow, ensure};
+use clap::{Args, Parser, Subcommand};
+use secrecy::SecretString;
+use spendgate_domain::config::SwitchState;
+use spendgate_store::Location;
+use url::Url;
+
+const SHORTEST_SECRET: usize = 32;
+
+#[derive(Parser)]
+#[command(name = "spendgate", version, about, after_help = AFTER_HELP)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+const AFTER_HELP: &str = "\
+Environment (also read from .env in the current folder):
+  SPENDGATE_ADMIN_TOKEN  A bearer token for the admin API, 32 characters or more
+  SPENDGATE_SECRET_KEY   Encrypts stored secrets, 32 characters or more [default: made in the data folder]";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the proxy and the dashboard
+    #[command(after_help = AFTER_HELP)]
+    Serve {
+        #[command(flatten)]
+        web: WebArgs,
+        #[command(flatten)]
+        data: DataArgs,
+    },
+    /// Run on a throwaway database, with a pretend provider and generated traffic
+    Demo {
+        #[command(flatten)]
+        web: WebArgs,
+    },
+    /// Set the kill switch, whether or not a server is running
+    Switch {
+        /// open, paid_only or paused
+        state: SwitchState,
+        /// Why, for the dashboard's banner
+        #[arg(long, env = "SPENDGATE_REASON", default_value = "", hide_default_value = true)]
+        reason: String,
+        #[command(flatten)]
+        data: DataArgs,
+    },
+}
+
+#[derive(Args)]
+pub struct WebArgs {
+    /// The address to listen on [default: 127.0.0.1:8080, or 0.0.0.0:$PORT if PORT is set]
+    #[arg(long, env = "SPENDGATE_LISTEN", value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// The address that browsers use, when a proxy is in front
+    #[arg(long, env = "SPENDGATE_PUBLIC_URL", value_name = "URL")]
+    public_url: Option<String>,
+    /// The largest request body that is accepted, in megabytes
+    #[arg(long, env = "SPENDGATE_MAX_BODY_MB", default_value_t = 20, value_name = "MB")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=200))]
+    max_body_mb: u16,
+}
+
+#[derive(Args)]
+pub struct DataArgs {
+    /// The folder for the database and the secret key [default: ./spendgate-data]
+    #[arg(long, env = "SPENDGATE_DATA_DIR", value_name = "FOLDER")]
+    data_dir: Option<String>,
+    /// sqlite:PATH [default: spendgate.db in the data folder]
+    #[arg(long, env = "SPENDGATE_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    database_url: Option<String>,
+}
+
+/// A setting left blank, as in a copied `.env` template, is not set.
+fn given(setting: Option<&String>) -> Option<&str> {
+    setting.map(|value| value.trim()).filter(|value| !value.is_empty())
+}
+
+impl WebArgs {
+    pub fn listen(&self) -> String {
+        match (given(self.listen.as_ref()), given(env::var("PORT").ok().as_ref())) {
+            (Some(port), _) if port.parse::<u16>().is_ok() => format!("127.0.0.1:{port}"),
+            (Some(address), _) => address.into(),
+            (None, Some(port)) => format!("0.0.0.0:{port}"),
+            (None, None) => "127.0.0.1:8080".into(),
+        }
+    }
+
+    /// Such as `https://ai.example.com`, with no trailing slash.
+    pub fn public_origin(&self) -> Result<Option<String>> {
+        let Some(typed) = given(self.public_url.as_ref()) else { return Ok(None) };
+        let url = Url::parse(typed)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https") && url.path() == "/");
+        let url =
+            url.ok_or_else(|| anyhow!("--public-url must be like https://ai.example.com, with no path"))?;
+        Ok(Some(url.origin().ascii_serialization()))
+    }
+
+    pub fn max_body_bytes(&self) -> u64 {
+        u64::from(self.max_body_mb) * 1_000_000
+    }
+}
+
+impl DataArgs {
+    pub fn location(&self) -> Result<Location> {
+        let data_dir = PathBuf::from(given(self.data_dir.as_ref()).unwrap_or("spendgate-data"));
+        Ok(Location::new(data_dir, given(self.database_url.as_ref()))?)
+    }
+}
+
+/// Secrets have no flags, since other users of a machine can read a command line.
+pub fn secret(variable: &str) -> Result<Option<SecretString>> {
+    let value = env::var(variable).ok();
+    let Some(secret) = given(value.as_ref()) else { return Ok(None) };
+    ensure!(
+        secret.chars().count() >= SHORTEST_SECRET,
+        "{variable} must have at least {SHORTEST_SECRET} characters; `openssl rand -hex 32` makes one"
+    );
+    Ok(Some(secret.into()))
+}
+
+pub fn load_dotenv() -> Result<()> {
+    match dotenvy::from_path(".env") {
+        Err(error) if error.not_found() => Ok(()),
+        // The error's own text quotes the line, which may hold a secret.
+        Err(dotenvy::Error::LineParse(..)) => {
+            Err(anyhow!(".env has a line that is not NAME=value; put quotes round any value with spaces"))
+        }
+        other => other.map_err(|error| anyhow!("cannot read .env: {error}")),
+    }
+}

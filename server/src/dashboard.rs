@@ -1,0 +1,67 @@
+//! Serving the Leptos app and the assets that are built into the binary.
+
+use axum::{
+    Router,
+    body::Body,
+    extract::Request,
+    middleware,
+    response::Redirect,
+    routing::{MethodRouter, get},
+};
+use http::{
+    HeaderName, HeaderValue,
+    header::{CACHE_CONTROL, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS},
+};
+use leptos::prelude::{LeptosOptions, provide_context};
+use leptos_axum::{LeptosRoutes, generate_route_list};
+use spendgate_app::{Pages, Site, document};
+use tower_http::{compression::CompressionLayer, set_header::SetResponseHeaderLayer};
+
+const ASSETS: &str = concat!("admin/assets/", env!("ASSETS_VERSION"));
+const LARGEST_FORM_BYTES: usize = 256 * 1024;
+
+macro_rules! built {
+    ($name:literal) => {
+        include_bytes!(concat!(env!("OUT_DIR"), "/", $name))
+    };
+}
+
+pub fn routes(site: Site) -> Router {
+    let options = LeptosOptions::builder().output_name("islands").site_pkg_dir(ASSETS).build();
+    let shell = {
+        let options = options.clone();
+        move || document(options.clone())
+    };
+    let pages = Router::new()
+        .leptos_routes_with_context(
+            &options,
+            generate_route_list(Pages),
+            move || provide_context(site.clone()),
+            shell,
+        )
+        .with_state(options)
+        .route_layer(middleware::map_request(limit_body))
+        .route_layer(header(CACHE_CONTROL, "no-store"))
+        .route_layer(header(REFERRER_POLICY, "same-origin"))
+        .route_layer(header(X_CONTENT_TYPE_OPTIONS, "nosniff"));
+    let assets = Router::new()
+        .route("/style.css", asset("text/css; charset=utf-8", built!("style.css")))
+        .route("/islands.js", asset("text/javascript; charset=utf-8", built!("islands.js")))
+        .route("/islands_bg.wasm", asset("application/wasm", built!("islands_bg.wasm")))
+        .route("/icon.svg", asset("image/svg+xml", include_bytes!("../../style/icon.svg")))
+        .route_layer(CompressionLayer::new());
+    pages.nest(&format!("/{ASSETS}"), assets).route("/", get(Redirect::to("/admin")))
+}
+
+fn asset(content_type: &'static str, bytes: &'static [u8]) -> MethodRouter {
+    get(([(CONTENT_TYPE, content_type), (CACHE_CONTROL, "public, max-age=31536000, immutable")], bytes))
+}
+
+fn header(name: HeaderName, value: &'static str) -> SetResponseHeaderLayer<HeaderValue> {
+    SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value))
+}
+
+/// Server functions read their whole body before any guard runs.
+async fn limit_body(request: Request) -> Request {
+    request.map(|body| Body::new(http_body_util::Limited::new(body, LARGEST_FORM_BYTES)))
+}

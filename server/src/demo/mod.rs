@@ -1,0 +1,132 @@
+//! `spendgate demo`: the real server on a throwaway database, with made-up users and a pretend provider.
+
+mod history;
+mod provider;
+mod traffic;
+
+use std::{collections::HashMap, sync::Arc};
+
+use anyhow::{Context, Result};
+use axum::{
+    Router,
+    extract::Query,
+    response::{IntoResponse, Redirect},
+    routing::get,
+};
+use http::header::SET_COOKIE;
+use serde_json::json;
+use spendgate_domain::{
+    config::{Budget, Model, Plan, Provider},
+    user::Claims,
+};
+use spendgate_store::{Location, Store, admin::documents::Edit, digest, ledger::Caller};
+
+use self::history::Timeline;
+use crate::{cli::WebArgs, serve::Server};
+
+const OPERATOR: &str = "operator@example.com";
+const SMALL_MODEL: &str = "pretend-small";
+const LARGE_MODEL: &str = "pretend-large";
+const REGULAR_USERS: u32 = 400;
+
+pub async fn run(web: &WebArgs) -> Result<()> {
+    let server = Server::bind(web).await?;
+    let folder = tempfile::Builder::new()
+        .prefix("spendgate-demo-")
+        .tempdir()
+        .context("cannot make a temporary folder")?;
+    let timeline = Timeline::begin();
+    let store = Store::open(&Location::new(folder.path().into(), None)?, None, timeline.clock()).await?;
+    configure(&store, &provider::start().await?).await?;
+    let key = store.admin(OPERATOR).create_key(None, json!({"name": "Demo app"})).await?;
+    history::live_through(&store, &timeline, &key.id.as_str().into()).await;
+
+    // The token is random and never shown, so it also makes a password that nobody knows.
+    let setup_token = store.operators.issue_setup_token().await?.context("the demo's database is not new")?;
+    let session = store.operators.set_up(&setup_token, OPERATOR, &setup_token).await?;
+    let url = server.url();
+    println!("The Spendgate demo is running. Nothing in it is real, and nothing is kept.");
+    println!("Open the dashboard: {url}/admin/demo?token={session}");
+    println!("\nOr make a call as the user `me`:");
+    println!(
+        "  curl {url}/v1/chat/completions -H 'Authorization: Bearer {}' -H 'Spendgate-User: me' \\",
+        key.key
+    );
+    println!(
+        "    -d '{}'",
+        json!({"model": SMALL_MODEL, "messages": [{"role": "user", "content": "Hello"}]})
+    );
+
+    tokio::spawn(traffic::keep_calling(server.local_url(), key.key));
+    server.serve(store, sign_in_link(session), true).await
+}
+
+async fn configure(store: &Store, provider_url: &str) -> Result<()> {
+    let admin = store.admin(OPERATOR);
+    admin
+        .save::<Provider>(
+            "pretend",
+            Edit::Create,
+            json!({"kind": "openai_compatible", "base_url": provider_url}),
+        )
+        .await?;
+    for (id, input, output) in [(SMALL_MODEL, "1", "4"), (LARGE_MODEL, "3", "15")] {
+        let model =
+            json!({"provider": "pretend", "input_usd_per_mtok": input, "output_usd_per_mtok": output});
+        admin.save::<Model>(id, Edit::Create, model).await?;
+    }
+    admin.save::<Plan>("pro", Edit::Merge, json!({"price_usd_per_month": 20})).await?;
+    admin
+        .save::<Plan>(
+            "free",
+            Edit::Merge,
+            json!({"upgrade": {"plan": "pro", "url": "https://example.com/pricing"}}),
+        )
+        .await?;
+    admin.save_only::<Budget>(Edit::Merge, json!({"usd_per_day": 40})).await?;
+    Ok(())
+}
+
+fn sign_in_link(session: String) -> Router {
+    let sign_in = move |Query(query): Query<HashMap<String, String>>| async move {
+        let is_ours = query.get("token").is_some_and(|token| digest(token) == digest(&session));
+        let cookie = is_ours.then(|| [(SET_COOKIE, spendgate_app::session_cookie(&session, false))]);
+        (cookie, Redirect::to("/admin")).into_response()
+    };
+    Router::new().route("/admin/demo", get(sign_in))
+}
+
+/// A made-up user. Low numbers call most, and one in eight pays.
+#[derive(Clone, Copy)]
+struct Visitor(u32);
+
+impl Visitor {
+    fn pick(random: &mut fastrand::Rng) -> Self {
+        Self((random.f64().powi(2) * f64::from(REGULAR_USERS)) as u32)
+    }
+
+    fn id(self) -> String {
+        format!("user-{:04}", (self.0 * 7919 + 2041) % 10_000)
+    }
+
+    fn name(self) -> String {
+        format!("{}@example.com", self.id())
+    }
+
+    fn pays(self) -> bool {
+        self.0 < REGULAR_USERS && self.0 % 8 == 1
+    }
+
+    fn plan(self) -> &'static str {
+        if self.pays() { "pro" } else { "free" }
+    }
+
+    fn model(self) -> &'static str {
+        if self.pays() { LARGE_MODEL } else { SMALL_MODEL }
+    }
+
+    fn caller(self, key_id: &Arc<str>) -> Option<Caller> {
+        let claims = Claims { name: Some(self.name()), plan: Some(self.plan().into()) };
+        Some(Caller { key_id: key_id.clone(), user: self.id().parse().ok()?, claims })
+    }
+}

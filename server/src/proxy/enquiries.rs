@@ -1,0 +1,48 @@
+//! The routes that cost nothing: a user's own usage, and the models that they may call.
+
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    extract::State,
+    response::{IntoResponse, Response},
+};
+use http::{HeaderMap, header::CACHE_CONTROL};
+use serde_json::json;
+use spendgate_domain::refusal::Refusal;
+use spendgate_store::ledger::{Decision, Enquiry};
+
+use super::{Proxy, formats::chat::Chat, identify::identify, replies};
+
+pub async fn get_usage(State(proxy): State<Arc<Proxy>>, headers: HeaderMap) -> Response {
+    answer(enquire(&proxy, &headers).await.map(|enquiry| Json(enquiry.standing)))
+}
+
+pub async fn list_models(State(proxy): State<Arc<Proxy>>, headers: HeaderMap) -> Response {
+    answer(enquire(&proxy, &headers).await.and_then(|Enquiry { standing, blocked, config }| {
+        if blocked {
+            return Err(Refusal::Blocked);
+        }
+        let plan = config.plans.get(&standing.plan.id);
+        let allowed = config.models.keys().filter(|id| plan.is_some_and(|plan| plan.allows_model(id)));
+        let models: Vec<_> = allowed
+            .map(|id| json!({"id": id, "object": "model", "created": 0, "owned_by": "spendgate"}))
+            .collect();
+        Ok(Json(json!({"object": "list", "data": models})))
+    }))
+}
+
+async fn enquire(proxy: &Proxy, headers: &HeaderMap) -> Result<Enquiry, Refusal> {
+    let (caller, header_fault) = identify(&proxy.store.keyring, headers).await?;
+    let _place = proxy.lobby.enter(&caller.user)?;
+    let enquiry = proxy.store.ledger.enquire(caller).await?;
+    header_fault.map_or(Ok(enquiry), Err)
+}
+
+fn answer(result: Result<impl IntoResponse, Refusal>) -> Response {
+    match result {
+        // The URL is the same for every user, so a shared cache must not keep it.
+        Ok(body) => ([(CACHE_CONTROL, "no-store")], body).into_response(),
+        Err(refusal) => replies::decided(&Chat, Decision::refused(refusal)),
+    }
+}

@@ -1,0 +1,84 @@
+//! Who is calling. The user comes from the credential and its headers, never from the body.
+
+use http::{HeaderMap, HeaderValue, header::AUTHORIZATION};
+use percent_encoding::percent_decode_str;
+use spendgate_domain::{
+    input::Invalid,
+    refusal::Refusal,
+    user::{Claims, MOST_NAME_BYTES, UserId},
+};
+use spendgate_store::{
+    keyring::{KEY_PREFIX, Key, Keyring},
+    ledger::Caller,
+};
+
+const USER: &str = "Spendgate-User";
+const USER_NAME: &str = "Spendgate-User-Name";
+const PLAN: &str = "Spendgate-Plan";
+const SERVICE_KEY_HEADERS: [&str; 5] = [USER, USER_NAME, PLAN, "Spendgate-Feature", "Spendgate-Action"];
+
+/// Each SDK has its own habit.
+const KEY_HEADERS: [&str; 3] = ["x-api-key", "api-key", "x-goog-api-key"];
+
+pub fn bearer_token(authorization: &HeaderValue) -> Option<&str> {
+    let (scheme, token) = authorization.to_str().ok()?.trim().split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+/// Once the user is known, a bad header is returned beside them, for the ledger to rank and count.
+pub async fn identify(keyring: &Keyring, headers: &HeaderMap) -> Result<(Caller, Option<Refusal>), Refusal> {
+    let bearer = headers.get(AUTHORIZATION).and_then(bearer_token);
+    let others = KEY_HEADERS.iter().filter_map(|name| headers.get(*name)?.to_str().ok());
+    let token = bearer.into_iter().chain(others).find(|token| token.starts_with(KEY_PREFIX));
+    let token = token.ok_or(Refusal::NoCredential)?;
+    let Key { id: key_id, owner } = found(keyring.find(token).await)?;
+
+    let (user, claims) = match owner {
+        Some(owner) => {
+            let misused = SERVICE_KEY_HEADERS.into_iter().find(|name| headers.contains_key(*name));
+            (owner, misused.map_or(Ok(Claims::default()), |name| Err(Refusal::HeaderNotAllowed(name))))
+        }
+        None => match named_user(headers) {
+            Ok(user) => (user, claims(headers).map_err(Refusal::from)),
+            // With no user this never reaches the ledger, which is what notices a revoked key.
+            Err(refusal) => return found(keyring.find_uncached(token).await).and(Err(refusal)),
+        },
+    };
+    let fault = claims.as_ref().err().cloned();
+    Ok((Caller { key_id, user, claims: claims.unwrap_or_default() }, fault))
+}
+
+fn found(lookup: spendgate_store::Result<Option<Key>>) -> Result<Key, Refusal> {
+    lookup.map_err(|_| Refusal::Unavailable)?.ok_or(Refusal::NoCredential)
+}
+
+fn named_user(headers: &HeaderMap) -> Result<UserId, Refusal> {
+    let user = text(headers, USER)?.ok_or(Refusal::NoUser)?;
+    Ok(user.parse().map_err(|problem| Invalid::new(USER, problem))?)
+}
+
+fn claims(headers: &HeaderMap) -> Result<Claims, Invalid> {
+    let name = text(headers, USER_NAME)?.map(|encoded| percent_decode_str(encoded).decode_utf8()).transpose();
+    let name = name.map_err(|_| Invalid::new(USER_NAME, "must be percent-encoded UTF-8"))?;
+    Ok(Claims { name: name.as_deref().and_then(tidy_name), plan: text(headers, PLAN)?.map(String::from) })
+}
+
+/// A name is only a label, and end users choose it, so an odd one is tidied rather than costing them the call.
+fn tidy_name(name: &str) -> Option<String> {
+    let name = name.replace(char::is_control, " ");
+    let name = name.trim();
+    Some(name[..name.floor_char_boundary(MOST_NAME_BYTES)].trim_end().to_owned())
+        .filter(|name| !name.is_empty())
+}
+
+/// A header's one value, unless it is absent or empty.
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a str>, Invalid> {
+    let mut values = headers.get_all(name).into_iter();
+    match (values.next(), values.next()) {
+        (Some(_), Some(_)) => Err(Invalid::new(name, "must be sent only once")),
+        (value, _) => value
+            .filter(|value| !value.is_empty())
+            .map(|value| str::from_utf8(value.as_bytes()).map_err(|_| Invalid::new(name, "must be UTF-8")))
+            .transpose(),
+    }
+}

@@ -1,0 +1,78 @@
+//! What the client is told when the provider fails.
+
+use axum::response::Response;
+use bytes::Bytes;
+use http::{HeaderValue, StatusCode};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+
+use super::{
+    formats::{ErrorReport, Format},
+    replies::{self, SHOULD_RETRY},
+};
+
+pub const PROVIDER_ERROR: &str = "provider_error";
+
+/// A failure that is the operator's or the provider's to fix, so the client hears of it in our words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Unreachable,
+    TimedOut,
+    RefusedAccount,
+    Redirected,
+    BrokeOff,
+    Unreadable,
+}
+
+impl Fault {
+    /// The fault that an error answer amounts to, unless it is a complaint about the request itself.
+    pub fn of_answer(status: StatusCode, body: Option<&Value>) -> Option<Self> {
+        let says = |field, word: &str| body.is_some_and(|body| body["error"][field] == word);
+        let out_of_credit = ["insufficient_quota", "billing_hard_limit_reached", "billing_not_active"]
+            .into_iter()
+            .any(|word| says("code", word) || says("type", word));
+        match status.as_u16() {
+            401..=403 | 407 => Some(Self::RefusedAccount),
+            _ if out_of_credit => Some(Self::RefusedAccount),
+            ..=399 => Some(Self::Redirected),
+            _ => None,
+        }
+    }
+
+    pub fn report(self) -> ErrorReport<'static> {
+        let message = match self {
+            Self::Unreachable => "The AI provider could not be reached. Please try again shortly.",
+            Self::TimedOut => "The AI provider took too long to answer. Please try again.",
+            Self::RefusedAccount => {
+                "The AI provider refused this app's key or credit. The app's operator needs to check it."
+            }
+            Self::Redirected => {
+                "The AI provider's address redirects elsewhere. The app's operator needs to correct it."
+            }
+            Self::BrokeOff => "The AI provider's answer broke off before its end. Please try again.",
+            Self::Unreadable => "The AI provider sent an answer that could not be read.",
+        };
+        let status =
+            if self == Self::TimedOut { StatusCode::GATEWAY_TIMEOUT } else { StatusCode::BAD_GATEWAY };
+        ErrorReport::new(status, PROVIDER_ERROR, message)
+    }
+
+    pub fn response(self, format: &dyn Format) -> Response {
+        let mut response = replies::error(format, &self.report());
+        if matches!(self, Self::RefusedAccount | Self::Redirected | Self::Unreadable) {
+            response.headers_mut().insert(SHOULD_RETRY, HeaderValue::from_static("false"));
+        }
+        response
+    }
+}
+
+/// The provider's JSON with our key taken out. It is written afresh first, so that no escaping can hide the key.
+pub fn without_secret(body: &Value, api_key: Option<&SecretString>) -> Bytes {
+    let text = body.to_string();
+    // Local servers take a placeholder such as "x", which is no secret and would match ordinary words.
+    let Some(key) = api_key.map(ExposeSecret::expose_secret).filter(|key| key.len() >= 8) else {
+        return text.into();
+    };
+    let quoted = Value::from(key).to_string();
+    text.replace(&quoted[1..quoted.len() - 1], "[removed]").into()
+}

@@ -1,0 +1,93 @@
+use serde_json::json;
+
+use crate::support::{
+    Answer, Piece, Reply, Rig, assert_has, chat_body,
+    client::CHAT,
+    eventually,
+    provider::{event, usage_chunk, word},
+};
+
+#[tokio::test]
+async fn a_killed_server_charges_running_calls_in_full_and_remembers_the_rest_exactly() {
+    let mut rig = Rig::with_limits(json!({"concurrency": 2, "requests_per_minute": 4})).await;
+    rig.provider.answer(|_| Reply::stream([word("Hello"), Piece::Wait]));
+    let _folded = rig.alice().begin_stream().await;
+    assert_eq!(rig.today().await["held_usd"], "0.01");
+    rig.provider.answer(|seen| Reply::using(seen, 10, 300));
+    rig.alice().call().await.ok();
+    rig.provider.answer(|_| Reply::stream([word("Hello"), Piece::Wait]));
+    let _journalled = rig.alice().begin_stream().await;
+    rig.server.kill_and_restart().await;
+
+    assert_has(&rig.today().await, json!({"usd": "0.023", "held_usd": "0", "requests": 3}));
+    assert_has(&rig.calls().await[0], json!({"outcome": "interrupted", "estimated": true}));
+    rig.provider.answer(Reply::usual);
+    rig.alice().call().await.ok();
+    rig.alice().call().await.refused("rate_limited");
+}
+
+#[tokio::test]
+async fn no_call_that_reached_the_provider_is_missing_after_a_kill_under_load() {
+    let mut rig = Rig::new().await;
+    for _ in 0..3 {
+        for number in 0..16 {
+            let client = rig.backend(&format!("user-{number}"));
+            tokio::spawn(
+                async move { while client.begin("POST", CHAT, chat_body(json!({}))).await.is_some() {} },
+            );
+        }
+        rig.provider_has_seen(rig.provider.seen().len() + 100).await;
+        rig.server.kill_and_restart().await;
+    }
+    let (calls, today) = (rig.calls().await, rig.today().await);
+    assert!(calls.len() >= rig.provider.seen().len());
+    assert!(calls.iter().all(|call| call["usd"] == "0.01"));
+    assert_has(
+        &today,
+        json!({"requests": calls.len(), "usd": (calls.len() as f64 / 100.0).to_string(), "held_usd": "0"}),
+    );
+}
+
+#[tokio::test]
+async fn sigterm_lets_running_calls_end() {
+    let mut rig = Rig::new().await;
+    rig.provider
+        .answer(|_| Reply::stream([word("Hello"), Piece::Wait, usage_chunk(10, 300), event("[DONE]")]));
+    let stream = rig.alice().begin_stream().await;
+    drop(rig.backend("who-leaves").begin_stream().await);
+    rig.server.ask_to_stop().await;
+    rig.provider.release();
+    assert!(Answer::read(stream).await.text.ends_with("data: [DONE]\n\n"));
+    rig.server.exits_cleanly().await;
+    rig.server.launch("serve").await;
+    assert_eq!(rig.today().await["usd"], "0.006");
+}
+
+#[tokio::test]
+async fn calls_are_refused_while_the_ledger_cannot_be_written_and_settlements_wait() {
+    let locked = ("BEGIN IMMEDIATE", "ROLLBACK");
+    let failing = (
+        "CREATE TRIGGER full BEFORE INSERT ON journal BEGIN SELECT RAISE(FAIL, 'disk full'); END",
+        "DROP TRIGGER full",
+    );
+    for (damage, repair) in [locked, failing] {
+        let rig = Rig::new().await;
+        rig.provider
+            .answer(|_| Reply::stream([word("Hello"), Piece::Wait, usage_chunk(10, 300), event("[DONE]")]));
+        let stream = rig.alice().begin_stream().await;
+        let mut database = rig.server.database().await;
+        sqlx::raw_sql(damage).execute(&mut database).await.unwrap();
+
+        rig.provider.release();
+        let (alice, anyone) = (rig.alice(), rig.anonymous());
+        let (refused, finished) = tokio::join!(alice.call(), Answer::read(stream));
+        refused.refused("unavailable");
+        assert!(finished.text.ends_with("data: [DONE]\n\n"));
+        assert_eq!((anyone.get("/readyz").await.status, anyone.get("/healthz").await.status), (503, 200));
+
+        sqlx::raw_sql(repair).execute(&mut database).await.unwrap();
+        eventually(async || anyone.get("/readyz").await.status == 200).await;
+        assert_has(&rig.settled_call().await, json!({"usd": "0.003", "estimated": false}));
+        assert_eq!(rig.provider.seen().len(), 1);
+    }
+}

@@ -1,0 +1,14 @@
+//! The real binary, a real database and a mock provider. One test binary keeps the build short.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod admin_api;
+mod bad_input;
+mod chat;
+mod command_line;
+mod dashboard_access;
+mod durability;
+mod endings;
+mod identity;
+mod limits;
+mod support;
