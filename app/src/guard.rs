@@ -9,16 +9,16 @@ use http::{
     header::{ACCEPT, COOKIE, HOST, LOCATION, ORIGIN, REFERER, SET_COOKIE},
     request::Parts,
 };
-use leptos::prelude::use_context;
+use leptos::{prelude::use_context, server_fn::ServerFn};
 use leptos_axum::ResponseOptions;
 use spendgate_store::{
     Error, Result, Store, Vault,
-    admin::Admin,
+    admin::{Admin, prices::LARGEST_CATALOGUE_BYTES},
     operators::{Operators, SESSION_LIFE},
 };
 use url::Url;
 
-use crate::links;
+use crate::{links, pages::LoadCatalogue};
 
 const SESSION_COOKIE: &str = "spendgate_session";
 
@@ -28,6 +28,17 @@ pub struct Site {
     pub store: Store,
     pub public_origin: Option<String>,
     pub is_demo: bool,
+}
+
+impl Site {
+    /// Server functions read their whole body before any guard runs, so only an operator's upload may be large.
+    pub async fn largest_body(&self, parts: &Parts) -> usize {
+        let asker = Asker { site: self.clone(), parts: parts.clone() };
+        let is_upload =
+            asker.path() == LoadCatalogue::PATH && asker.admin().await.is_ok_and(|admin| admin.is_some());
+        // Form encoding can triple a file's size.
+        if is_upload { 3 * LARGEST_CATALOGUE_BYTES } else { 256_000 }
+    }
 }
 
 /// The request being answered.

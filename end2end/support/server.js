@@ -7,7 +7,7 @@ import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 
 const BINARY = resolve(process.env.SPENDGATE_BIN ?? fileURLToPath(new URL("../../target/debug/spendgate", import.meta.url)));
-export const ADMIN_TOKEN = "an-admin-token-of-more-than-32-characters";
+const ADMIN_TOKEN = "an-admin-token-of-more-than-32-characters";
 
 /** Runs the binary in an empty folder. `link` is the one that it prints for setting up or signing in. */
 export async function startSpendgate(command = "serve", flags = []) {
@@ -38,5 +38,5 @@ export async function startSpendgate(command = "serve", flags = []) {
     await once(child, "exit");
     await rm(folder, { recursive: true });
   }
-  return { url, link, folder, admin, stop };
+  return { url, link, folder, adminToken: ADMIN_TOKEN, admin, stop };
 }

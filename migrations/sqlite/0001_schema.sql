@@ -43,6 +43,7 @@ CREATE TABLE users (
     plan_until INTEGER,
     period_anchor TEXT,
     blocked INTEGER NOT NULL DEFAULT 0,
+    suspended_models TEXT,
     limits TEXT
 ) STRICT, WITHOUT ROWID;
 
@@ -135,3 +136,29 @@ CREATE TABLE refusals (
     PRIMARY KEY (minute, user_id, code, limit_name)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX refusals_by_user ON refusals (user_id, minute);
+
+-- Responses and their items, which the provider keeps under a key that all users share.
+CREATE TABLE stored_items (
+    id TEXT NOT NULL,
+    user_id TEXT NOT NULL,
+    tokens INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    PRIMARY KEY (id, user_id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX stored_items_by_age ON stored_items (at);
+
+-- A price catalogue that the operator loaded in place of the bundled one.
+CREATE TABLE catalogue (
+    id INTEGER PRIMARY KEY CHECK (id = 1),
+    date TEXT NOT NULL,
+    body TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE alerts (
+    id INTEGER PRIMARY KEY,
+    at INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    once_key TEXT NOT NULL,
+    data TEXT NOT NULL,
+    UNIQUE (kind, once_key)
+) STRICT;

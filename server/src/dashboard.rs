@@ -3,7 +3,7 @@
 use axum::{
     Router,
     body::Body,
-    extract::Request,
+    extract::{Request, State},
     middleware,
     response::Redirect,
     routing::{MethodRouter, get},
@@ -18,7 +18,6 @@ use spendgate_app::{Pages, Site, document};
 use tower_http::{compression::CompressionLayer, set_header::SetResponseHeaderLayer};
 
 const ASSETS: &str = concat!("admin/assets/", env!("ASSETS_VERSION"));
-const LARGEST_FORM_BYTES: usize = 256 * 1024;
 
 macro_rules! built {
     ($name:literal) => {
@@ -32,6 +31,7 @@ pub fn routes(site: Site) -> Router {
         let options = options.clone();
         move || document(options.clone())
     };
+    let body_limit = middleware::map_request_with_state(site.clone(), limit_body);
     let pages = Router::new()
         .leptos_routes_with_context(
             &options,
@@ -40,7 +40,7 @@ pub fn routes(site: Site) -> Router {
             shell,
         )
         .with_state(options)
-        .route_layer(middleware::map_request(limit_body))
+        .route_layer(body_limit)
         .route_layer(header(CACHE_CONTROL, "no-store"))
         .route_layer(header(REFERRER_POLICY, "same-origin"))
         .route_layer(header(X_CONTENT_TYPE_OPTIONS, "nosniff"));
@@ -61,7 +61,8 @@ fn header(name: HeaderName, value: &'static str) -> SetResponseHeaderLayer<Heade
     SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value))
 }
 
-/// Server functions read their whole body before any guard runs.
-async fn limit_body(request: Request) -> Request {
-    request.map(|body| Body::new(http_body_util::Limited::new(body, LARGEST_FORM_BYTES)))
+async fn limit_body(State(site): State<Site>, request: Request) -> Request {
+    let (parts, body) = request.into_parts();
+    let limit = site.largest_body(&parts).await;
+    Request::from_parts(parts, Body::new(http_body_util::Limited::new(body, limit)))
 }

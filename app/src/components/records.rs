@@ -32,6 +32,7 @@ pub fn users_table(users: &[User], if_empty: &'static str) -> AnyView {
         let who = (
             user_link(&user.id, user.name.as_deref()),
             user.blocked.then(|| badge("bad", "Blocked")),
+            (!user.suspended_models.is_empty()).then(|| badge("warning", "Model suspended")),
             costs_more_than_they_pay(user).then(|| badge("warning", "Costs more than the plan")),
         );
         let quota = user.tightest_quota.map(|quota| {
@@ -111,6 +112,7 @@ pub fn reason_words(reason: &Reason) -> String {
         Code::Forbidden => "Header not allowed".into(),
         Code::Unauthenticated => "Not signed in".into(),
         Code::InvalidRequest => "Malformed request".into(),
+        Code::ModelNotAllowed if limit == "suspended_models" => "Model suspended".into(),
         Code::ModelNotAllowed => "Model not allowed".into(),
         Code::FieldNotAllowed => "Field not allowed".into(),
         Code::InputTooLarge => "Input too large".into(),

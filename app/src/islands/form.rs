@@ -2,7 +2,8 @@ use gloo_net::http::Request;
 use leptos::{ev::SubmitEvent, prelude::*, task::spawn_local};
 use serde::{Deserialize, Serialize};
 use wasm_bindgen::JsCast;
-use web_sys::{FormData, HtmlElement, HtmlFormElement, UrlSearchParams};
+use wasm_bindgen_futures::JsFuture;
+use web_sys::{FormData, HtmlElement, HtmlFormElement, HtmlInputElement, UrlSearchParams};
 
 use super::elements;
 
@@ -53,6 +54,16 @@ pub fn Form(#[prop(into)] action: String, children: Children) -> impl IntoView {
 async fn post(form: &HtmlFormElement) -> Option<Outcome> {
     let fields =
         UrlSearchParams::new_with_str_sequence_sequence(FormData::new_with_form(form).ok()?.as_ref()).ok()?;
+    // A chosen file is sent as the text of its field.
+    for input in
+        elements(form.query_selector_all("input[type=file]")).map(JsCast::unchecked_into::<HtmlInputElement>)
+    {
+        let text = match input.files()?.get(0) {
+            Some(file) => JsFuture::from(file.text()).await.ok()?.as_string()?,
+            None => String::new(),
+        };
+        fields.set(&input.name(), &text);
+    }
     let request = Request::post(&form.get_attribute("action")?)
         .header("Accept", "application/json")
         .body(fields)

@@ -19,6 +19,7 @@ use leptos_router::{
     SsrMode, StaticSegment, WildcardSegment,
     components::{FlatRoutes, Route, Router},
 };
+pub use models::LoadCatalogue;
 pub use sign_in::SignOut;
 use spendgate_store::Error;
 

@@ -114,7 +114,13 @@ fn access(visit: &Visit, plan: &Plan) -> AnyView {
     };
     let models = models.into_iter().enumerate().map(model).collect_view();
     let input = |(index, kind): (usize, &InputKind)| {
-        view! { <Tick name=format!("inputs.{index}") label=format!("Allow {kind}") checked=plan.inputs.contains(kind) value=kind.as_str() /> }
+        let label = match kind {
+            InputKind::Images => "Allow images",
+            InputKind::Pdfs => "Allow PDFs",
+            InputKind::Audio => "Allow audio, in and out",
+            InputKind::Files => "Allow any file",
+        };
+        view! { <Tick name=format!("inputs.{index}") label checked=plan.inputs.contains(kind) value=kind.as_str() /> }
     };
     let (inputs, all_models) =
         (InputKind::ALL.iter().enumerate().map(input).collect_view(), plan.models.is_none());
@@ -126,6 +132,7 @@ fn access(visit: &Visit, plan: &Plan) -> AnyView {
                 <p class="problem" role="alert"></p>
             </div>
             {inputs}
+            <p class="hint">"A call with a PDF, audio or a file holds the model's whole context, so the quotas need room for that."</p>
         </Card>
     }
     .into_any()

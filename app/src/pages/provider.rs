@@ -1,8 +1,9 @@
 //! The provider editor.
 
 use leptos::{prelude::*, server_fn::ServerFn};
+use serde_json::json;
 use spendgate_domain::{
-    config::{Provider, ProviderKind},
+    config::{Preset, Provider, ProviderKind},
     input::ensure,
 };
 use spendgate_store::admin::documents::Edit;
@@ -23,19 +24,16 @@ use crate::{
 async fn save_provider(#[server(flatten)] form: Fields) -> Result<Outcome, ServerFnError> {
     act(|admin| async move {
         let (id, edit) = (form.get("id"), form.edit());
-        let mut patch = form.patch(&[
-            "kind",
-            "base_url",
-            "timeout_seconds",
-            "output_cap_field",
-            "extra_fields",
-            "on_disconnect",
-        ]);
+        let mut patch =
+            form.patch(&["base_url", "timeout_seconds", "output_cap_field", "extra_fields", "on_disconnect"]);
+        let preset: Option<Preset> = form.parsed("kind").ok();
+        let kind = if preset.is_some() { ProviderKind::OpenAiCompatible } else { form.parsed("kind")? };
+        (patch["kind"], patch["preset"]) = (json!(kind), json!(preset));
+        let needs_key = preset
+            .map_or(kind != ProviderKind::OpenAiCompatible, |preset| preset.habits().catalogue_id.is_some());
         match (form.given("api_key"), edit) {
             (Some(key), _) => patch["api_key"] = key.into(),
-            (None, Edit::Create) => {
-                ensure(form.get("kind") != ProviderKind::OpenAi.as_str(), "api_key", "is required")?
-            }
+            (None, Edit::Create) => ensure(!needs_key, "api_key", "is required")?,
             (None, _) => {
                 let old = admin.get::<Provider>(id).await?;
                 let same_address = form.get("base_url").trim().trim_end_matches('/') == old.document.base_url;
@@ -62,11 +60,32 @@ async fn delete_provider(#[server(flatten)] form: Fields) -> Result<Outcome, Ser
     .await
 }
 
-pub fn kind_label(kind: ProviderKind) -> &'static str {
-    match kind {
-        ProviderKind::OpenAi => "OpenAI",
-        ProviderKind::OpenAiCompatible => "OpenAI-compatible",
-    }
+/// Each kind and preset, by its value in the form.
+fn kinds() -> Vec<(String, String)> {
+    let own = [
+        ("openai", "OpenAI"),
+        ("anthropic", "Anthropic"),
+        ("gemini", "Google Gemini"),
+        ("azure", "Azure OpenAI"),
+    ];
+    let presets = Preset::ALL.iter().map(|preset| (preset.to_string(), preset.habits().title.into()));
+    choices(own)
+        .into_iter()
+        .chain(presets)
+        .chain(choices([("openai_compatible", "Other OpenAI-compatible server")]))
+        .collect()
+}
+
+fn kind_value(provider: &Provider) -> String {
+    provider.preset.map_or(provider.kind.as_str(), Preset::as_str).into()
+}
+
+pub fn kind_label(provider: &Provider) -> String {
+    kinds()
+        .into_iter()
+        .find(|(value, _)| *value == kind_value(provider))
+        .map(|(_, label)| label)
+        .unwrap_or_default()
 }
 
 pub async fn provider(visit: &Visit) -> spendgate_store::Result<Content> {
@@ -82,7 +101,6 @@ pub async fn provider(visit: &Visit) -> spendgate_store::Result<Content> {
     let has_key = saved.as_ref().is_some_and(|saved| saved.has_api_key == Some(true));
     let provider = saved.map(|saved| saved.document);
     let value = |read: fn(&Provider) -> String| provider.as_ref().map(read).unwrap_or_default();
-    let kinds = ProviderKind::ALL.iter().map(|kind| (kind.to_string(), kind_label(*kind).into())).collect();
     let cap_fields =
         choices([("max_completion_tokens", "max_completion_tokens"), ("max_tokens", "max_tokens")]);
     let endings = choices([
@@ -91,8 +109,8 @@ pub async fn provider(visit: &Visit) -> spendgate_store::Result<Content> {
     ]);
     let basics = view! {
         {identity}
-        <Select name="kind" label="Kind" value=value(|provider| provider.kind.to_string()) choices=kinds />
-        <Text name="base_url" label="Base URL" value=value(|provider| provider.base_url.clone()) placeholder="https://api.openai.com/v1" hint="As the provider's SDK takes it. Leave it blank for OpenAI itself." />
+        <Select name="kind" label="Kind" value=value(kind_value) choices=kinds() />
+        <Text name="base_url" label="Base URL" value=value(|provider| provider.base_url.clone()) placeholder="The usual one for this kind" hint="Needed only for Azure, or a server of your own." />
         <Text name="api_key" label="API key" kind="password" autocomplete="new-password" placeholder=if has_key { "Stored. Leave blank to keep it." } else { "" } hint="Encrypted, and never shown again." />
     }
     .into_any();

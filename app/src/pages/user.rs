@@ -53,6 +53,15 @@ async fn block_user(#[server(flatten)] form: Fields) -> Result<Outcome, ServerFn
     .await
 }
 
+#[server(prefix = "/admin/fn", endpoint = "lift-suspension")]
+async fn lift_suspension(#[server(flatten)] form: Fields) -> Result<Outcome, ServerFnError> {
+    act(|admin| async move {
+        admin.patch_user(&form.parsed("id")?, json!({"suspended_models": []})).await?;
+        Ok(Done::saying("This user can call those models again."))
+    })
+    .await
+}
+
 pub async fn user(visit: &Visit) -> spendgate_store::Result<Content> {
     let id = visit.asker.query("id").unwrap_or_default();
     let id: UserId = id.parse().map_err(|problem| Invalid::new("id", problem))?;
@@ -75,6 +84,7 @@ pub async fn user(visit: &Visit) -> spendgate_store::Result<Content> {
     let see_all = |path| link(links::with(path, &[("user", id.as_str())]), "See all");
     let (calls, refusals) = (calls_table(visit, &calls.items), refusals_table(visit, &refusals.items));
     let body = view! {
+        {suspension(&user)}
         <div class="columns"><Card title="Daily spend">{chart}</Card>{usage(visit, &user)}</div>
         <Card title="Why calls were refused" aside=see_all(links::REFUSALS)>{refusals}</Card>
         <Card title="Latest calls" aside=see_all(links::CALLS)>{calls}</Card>
@@ -92,6 +102,22 @@ pub async fn user(visit: &Visit) -> spendgate_store::Result<Content> {
         user.blocked.then(|| badge("bad", "Blocked")),
     );
     Ok(Content::new(user.name.clone().unwrap_or_else(|| id.to_string()), body).noting(note))
+}
+
+fn suspension(user: &User) -> Option<AnyView> {
+    let (id, models) = (user.id.to_string(), user.suspended_models.join(", "));
+    let banner = move |models: String| {
+        view! {
+            <div class="banner warning">
+                <Form action=LiftSuspension::PATH>
+                    <p><strong>"Suspended from " {models} "."</strong> " A call cost more than twice what was held for it. Check the model's prices and sizes, and the provider's extra fields."</p>
+                    <Hidden name="id" value=id />
+                    <div class="actions"><button class="button small">"Lift the suspension"</button></div>
+                </Form>
+            </div>
+        }
+    };
+    (!models.is_empty()).then(|| banner(models).into_any())
 }
 
 fn usage(visit: &Visit, user: &User) -> AnyView {

@@ -1,4 +1,4 @@
-use axum::{Extension, Json};
+use axum::{Extension, Json, body::Bytes};
 use http::StatusCode;
 use serde::Deserialize;
 use spendgate_domain::{
@@ -7,11 +7,13 @@ use spendgate_domain::{
 };
 use spendgate_store::admin::{
     self,
+    alerts::AlertRecord,
     audit::AuditEntry,
     calls::{CallQuery, CallRecord},
     documents::{Edit, Saved, Singleton},
     keys::{KeyRecord, NewKey},
     page::{Page, Paging},
+    prices::{CatalogueInfo, Loaded},
     refusals::{RefusalQuery, RefusalRecord},
     spend::Spend,
     users::{User, UserQuery},
@@ -28,19 +30,19 @@ pub async fn list_documents<D: Document>(
     admin: Admin,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<Saved<D>>> {
-    Ok(Json(admin.list(&paging).await?))
+    Ok(Json(admin.list(&paging).await?.map(|saved| saved.into_view(admin.now()))))
 }
 
 pub async fn get_document<D: Document>(admin: Admin, Id(id): Id) -> Answer<Saved<D>> {
-    Ok(Json(admin.get(&id).await?))
+    Ok(Json(admin.get(&id).await?.into_view(admin.now())))
 }
 
 pub async fn put_document<D: Document>(admin: Admin, Id(id): Id, Body(body): Body) -> Answer<Saved<D>> {
-    Ok(Json(admin.save(&id, Edit::Replace, body).await?))
+    Ok(Json(admin.save(&id, Edit::Replace, body).await?.into_view(admin.now())))
 }
 
 pub async fn patch_document<D: Document>(admin: Admin, Id(id): Id, Body(body): Body) -> Answer<Saved<D>> {
-    Ok(Json(admin.save(&id, Edit::Merge, body).await?))
+    Ok(Json(admin.save(&id, Edit::Merge, body).await?.into_view(admin.now())))
 }
 
 pub async fn delete_document<D: Document>(admin: Admin, Id(id): Id) -> Deleted {
@@ -139,4 +141,25 @@ pub async fn list_refusals(
 
 pub async fn list_audit(admin: Admin, Query(paging): Query<Paging>) -> Answer<Page<AuditEntry>> {
     Ok(Json(admin.audit(&paging).await?))
+}
+
+pub async fn list_alerts(admin: Admin, Query(paging): Query<Paging>) -> Answer<Page<AlertRecord>> {
+    Ok(Json(admin.alerts(&paging).await?))
+}
+
+pub async fn get_catalogue(admin: Admin) -> Answer<CatalogueInfo> {
+    Ok(Json(admin.catalogue_info().await?))
+}
+
+#[derive(Deserialize)]
+struct CatalogueSource {
+    url: String,
+}
+
+/// The body is the data file itself, or `{"url": …}`.
+pub async fn put_catalogue(admin: Admin, body: Bytes) -> Answer<Loaded> {
+    Ok(Json(match serde_json::from_slice(&body) {
+        Ok(CatalogueSource { url }) => admin.load_catalogue_from(&url).await?,
+        Err(_) => admin.load_catalogue("body", &body).await?,
+    }))
 }

@@ -5,7 +5,7 @@ mod wire;
 
 use axum::{
     Router,
-    extract::{Request, State},
+    extract::{DefaultBodyLimit, Request, State},
     middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::{MethodRouter, any, delete, get},
@@ -13,7 +13,7 @@ use axum::{
 use http::{StatusCode, header::AUTHORIZATION};
 use secrecy::{ExposeSecret, SecretString};
 use spendgate_domain::config::{Budget, Document, Model, Plan, Provider, Settings, Switch};
-use spendgate_store::{Digest, Store, digest};
+use spendgate_store::{Digest, Store, admin::prices::LARGEST_CATALOGUE_BYTES, digest};
 
 use self::{handlers::*, wire::Failure};
 use crate::proxy::bearer_token;
@@ -44,6 +44,11 @@ pub fn routes(store: Store, admin_token: Option<&SecretString>) -> Router {
         .route("/spend", get(get_spend))
         .route("/calls", get(list_calls))
         .route("/refusals", get(list_refusals))
+        .route("/alerts", get(list_alerts))
+        .route(
+            "/catalogue",
+            get(get_catalogue).put(put_catalogue).layer(DefaultBodyLimit::max(LARGEST_CATALOGUE_BYTES)),
+        )
         .route("/audit", get(list_audit))
         .method_not_allowed_fallback(Failure::new(
             StatusCode::METHOD_NOT_ALLOWED,

@@ -86,7 +86,7 @@ async fn visit(store: &Store, key_id: &Arc<str>, visitor: Visitor, mut random: R
             output: random.u64(200..1600).min(permit.output_cap),
             ..Usage::default()
         };
-        let settlement = Settlement::reported(Outcome::Ok, permit.model.prices(), usage);
+        let settlement = Settlement::reported(Outcome::Ok, permit, usage);
         admitted.ticket.settle(settlement).await;
     }
     Some(())

@@ -64,11 +64,37 @@ impl<'a> Cursor<'a> {
         if let Node::Flag(flag) = self.node { Ok(*flag) } else { Err(self.invalid("must be true or false")) }
     }
 
+    pub fn one_of(&self, words: &[&str]) -> Result<(), Invalid> {
+        if words.contains(&self.text()?) {
+            Ok(())
+        } else {
+            Err(self.invalid(&format!("must be one of: {}", words.join(", "))))
+        }
+    }
+
     /// However it is written: `1000`, `1000.0` or `1e3`. One too large to hold saturates.
-    pub fn positive_count(&self) -> Result<u64, Invalid> {
+    pub fn count(&self) -> Result<u64, Invalid> {
         match self.node {
-            Node::Number(number) if *number >= 1.0 && number.fract() == 0.0 => Ok(*number as u64),
-            _ => Err(self.invalid("must be a whole number above 0")),
+            Node::Number(number) if *number >= 0.0 && number.fract() == 0.0 => Ok(*number as u64),
+            _ => Err(self.invalid("must be a whole number, and not negative")),
+        }
+    }
+
+    pub fn positive_count(&self) -> Result<u64, Invalid> {
+        self.count()
+            .ok()
+            .filter(|count| *count > 0)
+            .ok_or_else(|| self.invalid("must be a whole number above 0"))
+    }
+
+    /// The path without its indexes, which is how the operator names a field.
+    pub fn name(&self) -> String {
+        match (self.parent, self.step) {
+            (Some(parent), Step::Index(_)) => parent.name(),
+            (Some(parent), Step::Field(name)) if parent.parent.is_some() => {
+                format!("{}.{name:.100}", parent.name())
+            }
+            _ => self.to_string(),
         }
     }
 

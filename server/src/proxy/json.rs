@@ -4,18 +4,17 @@
 
 use std::{borrow::Cow, cell::Cell, fmt};
 
-use serde::{
-    Deserialize, Deserializer, Serialize,
-    de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor},
-};
-use serde_json::value::RawValue;
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use spendgate_domain::{input::Invalid, refusal::Refusal};
 
-use super::cursor::Cursor;
+use super::{
+    cursor::Cursor,
+    raw_json::{Key, RawObject},
+};
 
 pub const DEEPEST: usize = 64;
 pub const MOST_VALUES: usize = 500_000;
-const MOST_TOP_LEVEL_FIELDS: usize = 200;
+
 /// Parsing more than this would hold up the other calls on the same thread.
 const LARGE_BODY_BYTES: usize = 1_000_000;
 
@@ -31,8 +30,7 @@ pub enum Node<'a> {
 
 pub struct RequestJson<'a> {
     root: Node<'a>,
-    /// The top-level fields as they were sent, so that a prompt is never rebuilt.
-    raw: Vec<(Cow<'a, str>, &'a RawValue)>,
+    pub raw: RawObject<'a>,
 }
 
 impl<'a> RequestJson<'a> {
@@ -47,7 +45,7 @@ impl<'a> RequestJson<'a> {
         if !text.trim_start().starts_with('{') {
             return Err(Invalid::new("body", "must be a JSON object"));
         }
-        let TopLevel(raw) = serde_json::from_str(text).map_err(|error| unreadable("body", &error))?;
+        let RawObject(raw) = serde_json::from_str(text).map_err(|error| unreadable("body", &error))?;
         if let Some(name) = repeated(&mut raw.clone()) {
             return Err(Invalid::new(excerpt(name), "is repeated"));
         }
@@ -58,47 +56,25 @@ impl<'a> RequestJson<'a> {
                 .deserialize(&mut serde_json::Deserializer::from_str(value.get()));
             fields.push((name.clone(), node.map_err(|error| unreadable(&excerpt(name), &error))?));
         }
-        Ok(Self { root: Node::Object(fields), raw })
+        Ok(Self { root: Node::Object(fields), raw: RawObject(raw) })
     }
 
     pub fn root(&self) -> Cursor<'_> {
         Cursor::root(&self.root)
     }
-
-    /// The body with the fields that `keep` accepts. A null field is an absent one, and is left out.
-    pub fn rewrite(&self, keep: impl Fn(&str) -> bool) -> Rewrite {
-        let size: usize = self.raw.iter().map(|(name, value)| name.len() + value.get().len() + 4).sum();
-        let mut body = Rewrite(Vec::with_capacity(size + 256));
-        for (name, value) in self.raw.iter().filter(|(name, value)| keep(name) && value.get() != "null") {
-            body.set(name, value);
-        }
-        body
-    }
-}
-
-pub struct Rewrite(Vec<u8>);
-
-impl Rewrite {
-    /// `name` must not have been kept or set already.
-    pub fn set(&mut self, name: &str, value: &impl Serialize) {
-        self.0.push(if self.0.is_empty() { b'{' } else { b',' });
-        // Writing plain values to memory cannot fail.
-        let _ = serde_json::to_writer(&mut self.0, name);
-        self.0.push(b':');
-        let _ = serde_json::to_writer(&mut self.0, value);
-    }
-
-    pub fn finish(mut self) -> Vec<u8> {
-        self.0.push(b'}');
-        self.0
-    }
 }
 
 fn unreadable(field: &str, error: &serde_json::Error) -> Invalid {
-    Invalid::new(
-        field,
-        if error.is_data() { error.to_string() } else { format!("is not valid JSON: {error}") },
-    )
+    let cause = error.to_string();
+    let problem = if error.is_data() {
+        cause
+    } else if cause.contains("hex escape") {
+        // What JavaScript makes when it cuts a string inside an emoji. Providers reject it too.
+        "has half of a character (an unpaired \\u surrogate)".into()
+    } else {
+        format!("is not valid JSON: {cause}")
+    };
+    Invalid::new(field, problem)
 }
 
 fn excerpt(name: &str) -> String {
@@ -108,35 +84,6 @@ fn excerpt(name: &str) -> String {
 fn repeated<'f, T>(fields: &'f mut [(Cow<str>, T)]) -> Option<&'f str> {
     fields.sort_unstable_by(|a, b| a.0.cmp(&b.0));
     fields.array_windows().find(|[a, b]| a.0 == b.0).map(|[a, _]| &*a.0)
-}
-
-#[derive(Deserialize)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-struct TopLevel<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
-
-impl<'de> Deserialize<'de> for TopLevel<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self(Vec::with_capacity(8)))
-    }
-}
-
-impl<'de> Visitor<'de> for TopLevel<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a JSON object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((Key(name), value)) = map.next_entry()? {
-            if self.0.len() == MOST_TOP_LEVEL_FIELDS {
-                return Err(de::Error::custom(format!("has more than {MOST_TOP_LEVEL_FIELDS} fields")));
-            }
-            self.0.push((name, value));
-        }
-        Ok(self)
-    }
 }
 
 #[derive(Clone, Copy)]

@@ -1,20 +1,26 @@
 //! Receiving request bodies, within bounds on how many wait, how large they are and how slowly they come.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use axum::body::{Body, HttpBody};
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use spendgate_domain::{input::Invalid, refusal::Refusal, user::UserId};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::{
+    sync::OwnedMutexGuard,
+    time::{Instant, timeout, timeout_at},
+};
 
 const MOST_WAITING_PER_USER: u64 = 256;
 /// In multiples of the body limit.
 const BODIES_PER_USER: u64 = 3;
 const BODIES_IN_ALL: u64 = 25;
 
-/// A body may pause for this long, and after this long must average the slowest rate.
+/// Bodies up to this size are not counted against everyone's total, so large uploads cannot shut out ordinary calls.
+const SMALL_BODY_BYTES: u64 = 256_000;
+
+/// A body may fall this far behind the slowest rate. Being ahead of it earns nothing.
 const GRACE: Duration = Duration::from_secs(8);
 const SLOWEST_BYTES_A_SECOND: u64 = 16_000;
 const LINGER: Duration = Duration::from_secs(5);
@@ -35,6 +41,7 @@ struct Occupancy {
 struct Share {
     requests: u64,
     bytes: u64,
+    turn: Option<Arc<tokio::sync::Mutex<()>>>,
 }
 
 /// One request's place in the lobby, given up when it is dropped.
@@ -66,10 +73,8 @@ impl Place<'_> {
         if declared.is_some_and(|bytes| bytes > limit) {
             return Err(Refusal::BodyTooLarge { limit, bytes: declared });
         }
-        let (started, mut received) = (Instant::now(), Vec::new());
+        let (mut deadline, mut received) = (Instant::now() + GRACE, Vec::new());
         while !upload.0.is_end_stream() {
-            let earned = Duration::from_millis(self.bytes * 1000 / SLOWEST_BYTES_A_SECOND);
-            let deadline = Instant::now().min(started + earned) + GRACE;
             let frame = timeout_at(deadline, upload.0.frame())
                 .await
                 .map_err(|_| Invalid::new("body", "arrived too slowly"))?;
@@ -81,6 +86,8 @@ impl Place<'_> {
                 return Err(Refusal::BodyTooLarge { limit, bytes: None });
             }
             self.occupy(data.len() as u64)?;
+            let earned = Duration::from_micros(data.len() as u64 * 1_000_000 / SLOWEST_BYTES_A_SECOND);
+            deadline = (deadline + earned).min(Instant::now() + GRACE);
             if received.is_empty() && upload.0.is_end_stream() {
                 return Ok(data);
             }
@@ -89,13 +96,28 @@ impl Place<'_> {
         Ok(received.into())
     }
 
+    /// Waits until no other request of this user's has the turn.
+    pub async fn turn(&self) -> OwnedMutexGuard<()> {
+        let turn = self
+            .lobby
+            .occupancy
+            .lock()
+            .by_user
+            .entry(self.user.clone())
+            .or_default()
+            .turn
+            .get_or_insert_default()
+            .clone();
+        turn.lock_owned().await
+    }
+
     fn occupy(&mut self, bytes: u64) -> Result<(), Refusal> {
         let (body, occupancy) = (self.lobby.max_body_bytes, &mut *self.lobby.occupancy.lock());
         let share = occupancy.by_user.entry(self.user.clone()).or_default();
         if share.bytes + bytes > BODIES_PER_USER * body {
             return Err(Refusal::TooManyWaiting);
         }
-        if occupancy.bytes + bytes > BODIES_IN_ALL * body {
+        if occupancy.bytes + bytes > BODIES_IN_ALL * body && self.bytes + bytes > SMALL_BODY_BYTES {
             return Err(Refusal::Unavailable);
         }
         share.bytes += bytes;

@@ -1,5 +1,6 @@
 //! The routes that apps call. [`Proxy::call`] is the order of a call's stages.
 
+mod admit;
 mod cursor;
 mod enquiries;
 mod exchange;
@@ -8,8 +9,10 @@ mod identify;
 mod json;
 mod lobby;
 mod provider_errors;
+mod raw_json;
 mod replies;
 mod sse;
+mod tokenizers;
 mod upstream;
 
 use std::sync::Arc;
@@ -22,15 +25,24 @@ use axum::{
 };
 pub use identify::bearer_token;
 pub use replies::no_such_route;
+use spendgate_domain::admission::Purpose;
 use spendgate_store::{Store, ledger::Decision};
 use tokio_util::task::TaskTracker;
 
 use self::{
     exchange::Exchange,
-    formats::{Format, chat::Chat},
+    formats::{
+        Format, Inbound,
+        anthropic::Messages,
+        chat::Chat,
+        embeddings::Embeddings,
+        gemini::{Gemini, Target},
+        responses::Responses,
+    },
     identify::identify,
     json::RequestJson,
     lobby::{Lobby, Upload},
+    tokenizers::Tokenizers,
     upstream::Upstream,
 };
 
@@ -38,6 +50,7 @@ pub struct Proxy {
     store: Store,
     lobby: Lobby,
     upstream: Upstream,
+    tokenizers: Tokenizers,
     /// Calls run as tasks of their own, so that they are metered to the end even if the client leaves.
     calls: TaskTracker,
 }
@@ -45,6 +58,12 @@ pub struct Proxy {
 pub fn routes(proxy: Arc<Proxy>) -> Router {
     Router::new()
         .route("/v1/chat/completions", speaking(&Chat))
+        .route("/v1/responses", speaking(&Responses))
+        .route("/v1/embeddings", speaking(&Embeddings))
+        .route("/v1/messages", speaking(&Messages(Purpose::Generate)))
+        .route("/v1/messages/count_tokens", speaking(&Messages(Purpose::Count)))
+        .route("/v1/models/{*target}", post(gemini))
+        .route("/v1beta/models/{*target}", post(gemini))
         .route("/v1/models", get(enquiries::list_models))
         .route("/spendgate/v1/usage", get(enquiries::get_usage))
         .method_not_allowed_fallback(no_such_route)
@@ -57,10 +76,24 @@ fn speaking(format: &'static dyn Format) -> MethodRouter<Arc<Proxy>> {
     )
 }
 
+async fn gemini(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
+    if Target::of(request.uri()).is_some() {
+        proxy.call(&Gemini, request).await
+    } else {
+        no_such_route().await
+    }
+}
+
 impl Proxy {
     pub fn new(store: Store, max_body_bytes: u64) -> anyhow::Result<Arc<Self>> {
         let (lobby, upstream) = (Lobby::new(max_body_bytes), Upstream::new()?);
-        Ok(Arc::new(Self { store, lobby, upstream, calls: TaskTracker::new() }))
+        Ok(Arc::new(Self {
+            store,
+            lobby,
+            upstream,
+            tokenizers: Tokenizers::new(),
+            calls: TaskTracker::new(),
+        }))
     }
 
     pub async fn calls_have_ended(&self) {
@@ -88,20 +121,36 @@ impl Proxy {
             Some(refusal) => Err(refusal),
             None => place.receive(upload).await,
         };
-        let json = bytes.as_deref().map_err(Clone::clone).and_then(RequestJson::parse);
-        let inspected = json.as_ref().map_err(Clone::clone).and_then(|json| format.inspect(json));
+        let request = bytes
+            .as_deref()
+            .map_err(Clone::clone)
+            .and_then(RequestJson::parse)
+            .map(|json| Inbound { head: &head, json });
+        let inspected = match request {
+            Ok(request) => self.inspect(format, &request, &caller.user).await.map(|call| (request, call)),
+            Err(refusal) => Err(refusal),
+        };
+        let (request, call) = match inspected {
+            Ok(inspected) => inspected,
+            Err(refusal) => {
+                return replies::decided(format, self.store.ledger.admit(caller, Err(refusal)).await);
+            }
+        };
 
         // Admit: hold that much, or refuse.
-        let decision = self.store.ledger.admit(caller, inspected).await;
-        let (admitted, windows, json) = match (decision.verdict, json) {
-            (Ok(admitted), Ok(json)) => (admitted, decision.windows, json),
-            (verdict, _) => return replies::decided(format, Decision { verdict, ..decision }),
+        let (admitted, windows) = match self.admit(format, &request, &caller, &place, call).await {
+            Decision { verdict: Ok(admitted), windows, .. } => (admitted, windows),
+            refused => return replies::decided(format, refused),
         };
 
         // Forward, meter and settle.
         let headers = replies::call_headers(&admitted.ticket, &windows);
-        let outbound = format.outbound(&json, &admitted.ticket.permit);
-        drop(json);
+        let outbound = format.outbound(
+            &request,
+            &admitted.ticket.permit,
+            &self.store.vault.pseudonym(caller.user.as_str()),
+        );
+        drop(request);
         drop((bytes, place));
         let mut response = Exchange::start(self, format, admitted, outbound).await;
         response.headers_mut().extend(headers);

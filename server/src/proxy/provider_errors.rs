@@ -27,13 +27,26 @@ pub enum Fault {
 impl Fault {
     /// The fault that an error answer amounts to, unless it is a complaint about the request itself.
     pub fn of_answer(status: StatusCode, body: Option<&Value>) -> Option<Self> {
-        let says = |field, word: &str| body.is_some_and(|body| body["error"][field] == word);
-        let out_of_credit = ["insufficient_quota", "billing_hard_limit_reached", "billing_not_active"]
-            .into_iter()
-            .any(|word| says("code", word) || says("type", word));
+        // Anthropic reports an empty balance, and Google a bad key, as a plain 400.
+        const ACCOUNT_TROUBLE: [&str; 10] = [
+            "insufficient_quota",
+            "invalid_api_key",
+            "billing_hard_limit_reached",
+            "billing_not_active",
+            "billing_error",
+            "authentication_error",
+            "credit balance is too low",
+            "specified API usage limits",
+            "API_KEY_INVALID",
+            "API key not valid",
+        ];
+        let error = body
+            .map(|body| body.get("response").unwrap_or(body))
+            .map(|body| body.get("error").unwrap_or(body).to_string())
+            .unwrap_or_default();
         match status.as_u16() {
             401..=403 | 407 => Some(Self::RefusedAccount),
-            _ if out_of_credit => Some(Self::RefusedAccount),
+            _ if ACCOUNT_TROUBLE.iter().any(|sign| error.contains(sign)) => Some(Self::RefusedAccount),
             ..=399 => Some(Self::Redirected),
             _ => None,
         }

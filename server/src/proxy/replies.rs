@@ -7,7 +7,7 @@ use http::{
     HeaderMap, HeaderName, HeaderValue, StatusCode,
     header::{CONTENT_TYPE, RETRY_AFTER},
 };
-use spendgate_domain::{refusal::Refusal, standing::Window, wording};
+use spendgate_domain::{admission::Purpose, refusal::Refusal, standing::Window, wording};
 use spendgate_store::ledger::{Decision, Ticket};
 
 use super::formats::{ErrorReport, Format, chat::Chat};
@@ -62,7 +62,9 @@ pub async fn no_such_route() -> Response {
 pub fn call_headers(ticket: &Ticket, windows: &[Window]) -> HeaderMap {
     let mut headers = HeaderMap::with_capacity(4);
     insert_text(&mut headers, CALL_ID, ticket.id.to_string());
-    headers.insert(OUTPUT_CAP, ticket.permit.output_cap.into());
+    if ticket.permit.purpose == Purpose::Generate {
+        headers.insert(OUTPUT_CAP, ticket.permit.output_cap.into());
+    }
     add_rate_limits(&mut headers, windows);
     headers
 }

@@ -53,19 +53,30 @@ impl EventSplitter {
 }
 
 impl Event {
-    /// Its `data:` lines, joined. A comment has none.
-    pub fn data(&self) -> Option<Cow<'_, [u8]>> {
+    fn values<'a>(&'a self, field: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
         let mut start = 0;
-        let lines = memchr::memchr2_iter(b'\r', b'\n', &self.0).chain([self.0.len()]).map(|end| {
+        let lines = memchr::memchr2_iter(b'\r', b'\n', &self.0).chain([self.0.len()]).map(move |end| {
             let line = &self.0[start..end];
             start = end + 1;
             line
         });
-        let mut data = lines
-            .filter_map(|line| line.strip_prefix(b"data:"))
-            .map(|data| data.strip_prefix(b" ").unwrap_or(data));
-        let first = Cow::Borrowed(data.next()?);
-        Some(data.fold(first, |mut joined, line| {
+        lines
+            .filter_map(move |line| line.strip_prefix(field))
+            .map(|value| value.strip_prefix(b" ").unwrap_or(value))
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        str::from_utf8(self.values(b"event:").next()?).ok()
+    }
+
+    /// Its `data:` lines, joined. A comment has none. Gemini sends an error as bare JSON.
+    pub fn data(&self) -> Option<Cow<'_, [u8]>> {
+        if self.0.starts_with(b"{") {
+            return Some(Cow::Borrowed(&self.0));
+        }
+        let mut lines = self.values(b"data:");
+        let first = Cow::Borrowed(lines.next()?);
+        Some(lines.fold(first, |mut joined, line| {
             joined.to_mut().push(b'\n');
             joined.to_mut().extend_from_slice(line);
             joined

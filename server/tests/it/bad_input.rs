@@ -14,10 +14,14 @@ async fn assert_nothing_happened(rig: &Rig) {
 }
 
 async fn begin_upload(rig: &Rig, framing: &str) -> TcpStream {
+    begin_upload_as(rig, "alice", framing).await
+}
+
+async fn begin_upload_as(rig: &Rig, user: &str, framing: &str) -> TcpStream {
     let mut socket = TcpStream::connect(rig.server.url.trim_start_matches("http://")).await.unwrap();
     let key = &rig.service_key;
     let head = format!(
-        "POST {CHAT} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {key}\r\nSpendgate-User: alice\r\n{framing}\r\n\r\n"
+        "POST {CHAT} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {key}\r\nSpendgate-User: {user}\r\n{framing}\r\n\r\n"
     );
     socket.write_all(head.as_bytes()).await.unwrap();
     socket
@@ -45,6 +49,7 @@ async fn a_malformed_request_is_refused_with_its_cause() {
         (with(r#""max_tokens": -1"#), "max_tokens must be a whole number above 0"),
         (with(r#""max_tokens": 0"#), "max_tokens must be a whole number above 0"),
         (with(r#""max_completion_tokens": "9""#), "max_completion_tokens must be a whole number"),
+        (with(r#""user": "cut \ud83d""#), "user has half of a character"),
         (with(r#""n": 129"#), "n must be at most 128"),
         (with(r#""stream": "true""#), "stream must be true or false"),
         (with(r#""tools": [{"type": "web_search", "type": "function"}]"#), "tools repeats the field type"),
@@ -105,11 +110,27 @@ async fn a_body_that_trickles_in_is_refused() {
 async fn one_users_waiting_requests_do_not_crowd_out_another() {
     let rig = Rig::new().await;
     let mut stalled = Vec::new();
-    for _ in 0..256 {
+    for _ in 0..280 {
         stalled.push(begin_upload(&rig, "Content-Length: 1000").await);
     }
     eventually(async || rig.alice().call().await.code() == Some("too_many_concurrent")).await;
     rig.backend("bob").call().await.ok();
     drop(stalled);
     eventually(async || rig.alice().call().await.status == 200).await;
+}
+
+#[tokio::test]
+async fn large_uploads_that_stall_do_not_shut_out_ordinary_calls() {
+    let server = crate::support::Server::start(&[("SPENDGATE_MAX_BODY_MB", "1")]).await;
+    let (rig, mut stalled) =
+        (Rig::with_parts(server, crate::support::Provider::start().await).await, Vec::new());
+    for number in 0..26 {
+        let mut socket = begin_upload_as(&rig, &format!("user-{number}"), "Content-Length: 1000000").await;
+        socket.write_all(&vec![b' '; 999_999]).await.unwrap();
+        stalled.push(socket);
+    }
+    let large = json!({"messages": said("a".repeat(990_000))});
+    eventually(async || rig.alice().chat(large.clone()).await.code() == Some("unavailable")).await;
+    rig.alice().call().await.ok();
+    assert!(read_refusal(&mut stalled[0]).await.contains("too slowly"), "a quick start earns no time");
 }

@@ -110,37 +110,6 @@ async fn a_tool_loop_passes_with_the_providers_message_echoed_back() {
 }
 
 #[tokio::test]
-async fn fields_with_no_bound_on_their_cost_are_refused_by_name() {
-    let rig = Rig::new().await;
-    let cached = json!({"type": "text", "text": "Hi", "prompt_cache_breakpoint": {"ttl": "12h"}});
-    for (changes, field) in [
-        (json!({"web_search_options": {}}), "web_search_options"),
-        (json!({"service_tier": "priority"}), "service_tier"),
-        (json!({"modalities": ["text", "audio"]}), "modalities"),
-        (json!({"n_predict": -1}), "n_predict"),
-        (json!({"MAX_TOKENS": 50_000}), "MAX_TOKENS"),
-        (json!({"tools": [{"type": "web_search"}]}), "tools[0].type"),
-        (json!({"messages": [{"role": "assistant", "audio": {"id": "another's"}}]}), "messages[0].audio"),
-        (json!({"messages": said(json!([cached]))}), "messages[0].content[0].prompt_cache_breakpoint"),
-        (
-            json!({"messages": said(json!([{"type": "file", "file": {"file_id": "another's"}}]))}),
-            "messages[0].content[0].file",
-        ),
-        (
-            json!({"messages": said(json!([image("data:application/pdf;base64,AA")]))}),
-            "messages[0].content[0].image_url.url",
-        ),
-    ] {
-        assert_eq!(rig.alice().chat(changes).await.refused("field_not_allowed")["field"], field);
-    }
-    assert!(rig.provider.seen().is_empty());
-    rig.alice().chat(json!({"min_p": 0.1})).await.refused("field_not_allowed");
-    rig.patch("providers/openai", json!({"extra_fields": ["min_p"]})).await;
-    rig.alice().chat(json!({"min_p": 0.1})).await.ok();
-    assert_eq!(rig.provider.last().body["min_p"], 0.1);
-}
-
-#[tokio::test]
 async fn a_stream_passes_unchanged_but_for_usage_that_was_not_asked_for() {
     let before = ": waiting\r\n\r\ndata: {\"choices\":[{\"delta\":{\"content\":\"é😀\"}}]}\r\n\r\n";
     let usage =

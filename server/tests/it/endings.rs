@@ -145,7 +145,15 @@ async fn cancelling_on_disconnect_charges_the_whole_hold() {
 async fn a_broken_stream_is_an_error_and_is_charged_for_what_came() {
     let torn = Piece::Text("data: {\"choi".into());
     let failure = event(json!({"error": {"message": format!("Overloaded: {PROVIDER_KEY}")}}));
-    for ending in [vec![Piece::Reset], vec![], vec![torn, Piece::Reset], vec![failure, event("[DONE]")]] {
+
+    let flat_failure = event(json!({"object": "error", "message": PROVIDER_KEY}));
+    for ending in [
+        vec![flat_failure, event("[DONE]")],
+        vec![Piece::Reset],
+        vec![],
+        vec![torn, Piece::Reset],
+        vec![failure, event("[DONE]")],
+    ] {
         let rig = rig().await;
         rig.provider
             .answer(move |_| Reply::stream([vec![word("Hello"), word(" there")], ending.clone()].concat()));
@@ -203,11 +211,10 @@ async fn an_answer_with_no_usage_is_charged_its_hold() {
 #[tokio::test]
 async fn a_failure_after_sending_is_charged_its_hold_but_gives_the_request_back() {
     let page = || Reply { pieces: vec![Piece::Text("<html>".into())], ..Reply::json(200, Value::Null) };
-    let replies: [(fn() -> Reply, u16); 5] = [
+    let replies: [(fn() -> Reply, u16); 4] = [
         (|| Reply::reporting(Value::Null).after(Piece::Wait), 504),
         (|| Reply::reporting(Value::Null).after(Piece::Reset), 502),
         (|| Reply::reporting(Value::Null).with("content-encoding", "gzip"), 502),
-        (|| Reply::json(200, json!({"error": {"message": "Upstream failed"}})), 502),
         (page, 502),
     ];
     for (reply, status) in replies {
@@ -249,4 +256,40 @@ async fn a_client_that_has_read_the_end_finds_its_slot_free() {
         rig.alice().chat(json!({"stream": number % 2 == 0})).await.ok();
     }
     assert_eq!(rig.today().await["usd"], "1");
+}
+
+#[tokio::test]
+async fn an_error_under_a_200_is_an_error_and_no_output_is_charged() {
+    let rig = rig().await;
+    rig.provider.answer(|_| Reply::json(200, json!({"error": {"message": "Upstream failed"}})));
+    assert_eq!(rig.alice().call().await.status, 502);
+    assert_settled(&rig, json!({"output_tokens": 0, "estimated": true}), 0).await;
+}
+
+#[tokio::test]
+async fn a_running_total_that_stops_early_is_not_taken_as_the_whole() {
+    let rig = rig().await;
+    let early = event(
+        json!({"choices": [{"delta": {"content": "A"}}], "usage": {"prompt_tokens": 10, "completion_tokens": 1}}),
+    );
+    rig.provider.answer(move |_| Reply::stream([early.clone(), word(" lot more"), event("[DONE]")]));
+    rig.alice().chat(json!({"stream": true})).await.ok();
+    assert_settled(&rig, json!({"outcome": "no_usage", "usd": "0.01", "estimated": true}), 1).await;
+}
+
+#[tokio::test]
+async fn an_upload_that_the_provider_cut_short_costs_nothing() {
+    let rig = rig().await;
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    rig.patch(
+        "providers/openai",
+        json!({"base_url": format!("http://{}/v1", listener.local_addr().unwrap())}),
+    )
+    .await;
+    tokio::spawn(async move { listener.accept().await.unwrap().0.readable().await });
+    assert_eq!(
+        rig.alice().chat(json!({"messages": crate::support::said("a".repeat(15_000_000))})).await.status,
+        502
+    );
+    assert_settled(&rig, json!({"outcome": "not_sent", "usd": "0"}), 0).await;
 }

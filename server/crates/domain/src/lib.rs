@@ -3,9 +3,11 @@
 //! Nothing here does I/O or reads a clock, so every rule can be tested with plain values.
 
 pub mod admission;
+pub mod alert;
 pub mod config;
 pub mod input;
 pub mod limits;
+pub mod listing;
 pub mod meter;
 pub mod money;
 pub mod period;

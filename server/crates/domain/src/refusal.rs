@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::{
-    config::InputKind,
+    config::{Api, InputKind},
     input::Invalid,
     limits::Quota,
     period::Timestamp,
@@ -46,12 +46,15 @@ impl Code {
 }
 
 /// Why a request field is not passed on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Objection {
-    /// A top-level field that the operator can allow.
-    NotInExtraFields,
+    /// The operator can allow it under this name.
+    NotInExtraFields(String),
     NotInPlan(InputKind),
-    Unbounded,
+    /// It names data kept by the provider, under a key that all users share.
+    SharedData,
+    /// An id that this user was not given. Another user's and an unknown one look the same.
+    NotTheirId,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,6 +65,12 @@ pub enum Refusal {
     HeaderNotAllowed(&'static str),
     Invalid(Invalid),
     ModelNotAllowed(String),
+    ModelSuspended(String),
+    /// The model exists, but takes this API, or only embeddings.
+    WrongRoute {
+        model: String,
+        api: Option<Api>,
+    },
     FieldNotAllowed {
         field: String,
         objection: Objection,
@@ -136,7 +145,9 @@ impl Refusal {
             Self::NoCredential | Self::NoUser => Code::Unauthenticated,
             Self::Blocked | Self::HeaderNotAllowed(_) => Code::Forbidden,
             Self::Invalid(_) => Code::InvalidRequest,
-            Self::ModelNotAllowed(_) => Code::ModelNotAllowed,
+            Self::ModelNotAllowed(_) | Self::ModelSuspended(_) | Self::WrongRoute { .. } => {
+                Code::ModelNotAllowed
+            }
             Self::FieldNotAllowed { .. } => Code::FieldNotAllowed,
             Self::InputTooLong { .. } | Self::BodyTooLarge { .. } => Code::InputTooLarge,
             Self::Paused { .. } => Code::Paused,
@@ -153,6 +164,7 @@ impl Refusal {
     pub fn limit_name(&self) -> &'static str {
         match self {
             Self::Blocked => "blocked",
+            Self::ModelSuspended(_) => "suspended_models",
             Self::InputTooLong { .. } => "max_input_chars",
             Self::BudgetExhausted { cut_off: true, .. } => "free_cutoff_percent",
             Self::BudgetExhausted { quota, .. } | Self::QuotaExceeded { quota, .. } => quota.field(),

@@ -2,11 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    meter::Cost,
-    price::{Prices, Usage},
-    words,
-};
+use crate::{admission::Permit, meter::Cost, price::Usage, words};
 
 words! {
     Outcome {
@@ -33,8 +29,8 @@ pub struct Settlement {
 
 impl Settlement {
     /// The provider said what was used. That is the charge, even above the hold.
-    pub fn reported(outcome: Outcome, prices: Prices, usage: Usage) -> Self {
-        Self { outcome, cost: prices.charge(usage), estimated: false, request_used: true }
+    pub fn reported(outcome: Outcome, permit: &Permit, usage: Usage) -> Self {
+        Self { outcome, cost: permit.prices.charge(usage), estimated: false, request_used: true }
     }
 
     /// The provider answered with an error status, or was never reached.
@@ -47,15 +43,43 @@ impl Settlement {
         Self { outcome, cost: hold, estimated: true, request_used: !client_got_nothing }
     }
 
-    /// The provider broke a stream after `so_far` was reported and up to `unreported_output` more tokens came.
-    pub fn broken(prices: Prices, hold: Cost, so_far: Option<Usage>, unreported_output: u64) -> Self {
-        let reported_output = so_far.map_or(0, |usage| usage.output);
+    /// The provider broke a stream.
+    pub fn broken(permit: &Permit, progress: Progress) -> Self {
+        let (hold, reported) = (permit.hold, progress.usage.map_or(0, |usage| usage.output));
         let output =
-            reported_output.saturating_add(unreported_output).min(hold.output_tokens).max(reported_output);
-        let cost = match so_far {
-            Some(usage) => prices.charge(Usage { output, ..usage }),
-            None => prices.bound(hold.input_tokens, output),
+            reported.saturating_add(progress.unreported_output).min(hold.output_tokens).max(reported);
+        let cost = match progress.usage {
+            Some(usage) => permit.prices.charge(Usage { output, ..usage }),
+            None => permit.prices.bound(hold.input_tokens, output, permit.exposure),
         };
-        Self { outcome: Outcome::Broken, cost, estimated: true, request_used: output > 0 }
+        Self { outcome: Outcome::Broken, cost, estimated: true, request_used: progress.output_came }
+    }
+}
+
+/// What is known of a stream's usage so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    /// The latest that was reported.
+    pub usage: Option<Usage>,
+    pub usage_is_final: bool,
+    /// An upper bound on the output tokens seen since.
+    pub unreported_output: u64,
+    pub output_came: bool,
+}
+
+impl Progress {
+    /// No token is shorter than a byte.
+    pub fn saw_output(&mut self, bytes: u64) {
+        self.unreported_output += bytes;
+        self.output_came |= bytes > 0;
+        self.usage_is_final &= bytes == 0;
+    }
+
+    /// Takes a running total. One that has not moved says nothing of the output seen since the last.
+    pub fn report(&mut self, usage: Usage, is_final: bool) {
+        if is_final || usage.output > self.usage.map_or(0, |before| before.output) {
+            self.unreported_output = 0;
+        }
+        (self.usage, self.usage_is_final) = (Some(usage), is_final);
     }
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::{
-    admission::{Permit, Situation},
+    admission::{Permit, Purpose, Situation},
     input::Slug,
     limits::{Metric, Quota},
     meter::Counter,
@@ -141,7 +141,9 @@ impl Situation<'_> {
         let longer = request_quotas.map(|quota| self.view(quota)).map(|view| Window {
             name: view.period.as_str(),
             limit: view.limit,
-            remaining: view.remaining.saturating_sub(admitted.is_some().into()),
+            remaining: view
+                .remaining
+                .saturating_sub(admitted.is_some_and(|permit| permit.purpose != Purpose::Count).into()),
             length_seconds: (view.period == Period::Day).then_some(86_400),
             refill_seconds: self.now.seconds_until(view.resets_at),
         });

@@ -60,6 +60,8 @@ pub struct Profile {
     pub plan_until: Option<Timestamp>,
     pub period_anchor: Option<Anchor>,
     pub blocked: bool,
+    /// Models on which a call of theirs cost over twice its hold, closed to them until an operator clears this.
+    pub suspended_models: Vec<String>,
     /// Boxed, since few users have any and many are kept in memory.
     pub limits: Option<Box<Limits>>,
 }

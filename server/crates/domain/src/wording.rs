@@ -1,6 +1,7 @@
 //! Every sentence that an end user may be shown.
 
 use crate::{
+    config::Api,
     input::{Count, Invalid},
     limits::{Metric, Quota},
     period::{Period, Timestamp},
@@ -48,15 +49,37 @@ pub fn refusal(refusal: &Refusal, now: Timestamp) -> String {
             format!("The request is not valid: {field} {problem}.")
         }
         Refusal::ModelNotAllowed(model) => format!("The model {model} is not available on your plan."),
+        Refusal::ModelSuspended(model) => {
+            format!(
+                "The model {model} is on hold for your account until support has looked at a recent request."
+            )
+        }
+        Refusal::WrongRoute { model, api } => format!(
+            "The model {model} can be called only through {}.",
+            match api {
+                Some(Api::OpenAi) => "OpenAI's routes, such as /v1/chat/completions",
+                Some(Api::Anthropic) => "Anthropic's route, /v1/messages",
+                Some(Api::Gemini) => "Gemini's route, :generateContent",
+                None => "/v1/embeddings",
+            }
+        ),
         Refusal::FieldNotAllowed { field, objection } => match objection {
-            Objection::NotInExtraFields => format!(
+            Objection::NotInExtraFields(name) => format!(
                 "{field} is not allowed, because its cost has no known bound. \
-                 The operator can allow it in the provider's extra_fields."
+                 The operator can allow it by adding {name} to the provider's extra_fields."
             ),
             Objection::NotInPlan(kind) => format!(
-                "Your plan does not include {kind} ({field}). The operator can allow them in the plan's inputs."
+                "Your plan does not allow {field}. The operator can allow it by adding {kind} to the plan's inputs."
             ),
-            Objection::Unbounded => format!("{field} is not allowed, because its cost has no known bound."),
+            Objection::SharedData => {
+                format!(
+                    "{field} is not allowed, because it could reach other users' data. Send the content itself."
+                )
+            }
+            Objection::NotTheirId => format!(
+                "{field} is not an id that this user was given. To send earlier turns in full instead, set \
+                 store: false (in the AI SDK, providerOptions.openai.store)."
+            ),
         },
         Refusal::InputTooLong { limit, chars } => format!(
             "Your message is too long by {}: it has {}, and your plan allows {}.",

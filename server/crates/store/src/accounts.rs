@@ -108,6 +108,7 @@ fn read_user(row: &Columns) -> Result<(UserId, StoredAccount)> {
         plan_until: row.optional_time("plan_until")?,
         period_anchor: row.optional("period_anchor")?,
         blocked: row.flag("blocked")?,
+        suspended_models: row.json::<Option<_>>("suspended_models")?.unwrap_or_default(),
         limits: row.json("limits")?,
     };
     let account = Account { profile, reported_plan: row.optional("reported_plan")?, ..Account::default() };
@@ -115,7 +116,7 @@ fn read_user(row: &Columns) -> Result<(UserId, StoredAccount)> {
 }
 
 /// The user's row, for [`write`].
-pub(crate) fn row(user: &UserId, account: &Account, now: Timestamp) -> Result<[Param; 10]> {
+pub(crate) fn row(user: &UserId, account: &Account, now: Timestamp) -> Result<[Param; 11]> {
     let Account { profile, reported_plan, .. } = account;
     Ok(params![
         user.as_str(),
@@ -127,17 +128,21 @@ pub(crate) fn row(user: &UserId, account: &Account, now: Timestamp) -> Result<[P
         profile.plan_until,
         profile.period_anchor.map(|anchor| anchor.to_string()),
         profile.blocked,
+        (!profile.suspended_models.is_empty())
+            .then(|| serde_json::to_string(&profile.suspended_models))
+            .transpose()?,
         profile.limits.as_ref().map(serde_json::to_string).transpose()?,
     ])
 }
 
 /// Creates or replaces users. The caller must have read them under the same write lock.
-pub(crate) async fn write(connection: &mut AnyConnection, rows: Vec<[Param; 10]>) -> Result<()> {
+pub(crate) async fn write(connection: &mut AnyConnection, rows: Vec<[Param; 11]>) -> Result<()> {
     let head = "INSERT INTO users
-        (id, created_at, name, search, reported_plan, plan, plan_until, period_anchor, blocked, limits) VALUES";
+        (id, created_at, name, search, reported_plan, plan, plan_until, period_anchor, blocked, suspended_models, limits)
+        VALUES";
     let tail = "ON CONFLICT (id) DO UPDATE SET
         name = excluded.name, search = excluded.search, reported_plan = excluded.reported_plan, plan = excluded.plan,
         plan_until = excluded.plan_until, period_anchor = excluded.period_anchor, blocked = excluded.blocked,
-        limits = excluded.limits";
+        suspended_models = excluded.suspended_models, limits = excluded.limits";
     crate::sql::insert_rows(connection, head, rows, tail).await
 }

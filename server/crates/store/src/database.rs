@@ -1,7 +1,12 @@
 //! Connections and transactions. Everything particular to SQLite is here and in `sql`;
 //! the rest of the store speaks portable SQL through sqlx's `Any` driver.
 
-use std::time::Duration;
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
 
 use sqlx::{
     Any, AnyPool, ConnectOptions, Transaction,
@@ -11,7 +16,7 @@ use sqlx::{
 };
 use url::Url;
 
-use crate::{Clock, Error, Location, Result, documents};
+use crate::{Clock, Error, Location, Result, catalogue::PriceCatalogue, documents};
 
 static MIGRATIONS: Migrator = sqlx::migrate!("../../../migrations/sqlite");
 
@@ -33,6 +38,8 @@ pub(crate) struct Database {
     writer: AnyPool,
     readers: AnyPool,
     pub clock: Clock,
+    /// Parsed on first use, and dropped again when it has been idle, since it is large and seldom needed.
+    pub catalogue: Arc<Mutex<Weak<PriceCatalogue>>>,
 }
 
 impl Database {
@@ -58,7 +65,12 @@ impl Database {
             other => unusable(&other),
         })?;
 
-        let database = Self { writer, readers: pool(4, READER_SETTINGS).connect_lazy_with(options), clock };
+        let database = Self {
+            writer,
+            readers: pool(4, READER_SETTINGS).connect_lazy_with(options),
+            clock,
+            catalogue: Arc::default(),
+        };
         let mut tx = database.write().await?;
         documents::seed_if_new(&mut tx).await?;
         tx.commit().await?;

@@ -2,6 +2,8 @@
 
 mod accounts;
 pub mod admin;
+mod alerts;
+mod catalogue;
 mod clock;
 mod data_dir;
 mod database;
@@ -12,6 +14,7 @@ pub mod ledger;
 pub mod operators;
 mod retention;
 mod sql;
+pub mod stored_items;
 mod token;
 mod vault;
 

@@ -16,6 +16,9 @@ use crate::{
 const ROWS_A_STEP: u64 = 500;
 const PAUSE: Duration = Duration::from_millis(10);
 
+/// OpenAI keeps responses for 30 days.
+const STORED_ITEMS_LAST: TimeDelta = TimeDelta::days(90);
+
 pub(crate) async fn sweep(database: &Database) -> Result<()> {
     let days = documents::load_config(&mut *database.read().await?).await?.settings.retention_days.0;
     let now = database.clock.now();
@@ -27,6 +30,9 @@ pub(crate) async fn sweep(database: &Database) -> Result<()> {
         (SELECT token_hash FROM operator_sessions WHERE expires_at < ? LIMIT ?)";
     delete_in_steps(database, calls, CallId::first_at(oldest_kept).into()).await?;
     delete_in_steps(database, refusals, oldest_kept.into()).await?;
+    let items = "DELETE FROM stored_items WHERE (id, user_id) IN
+        (SELECT id, user_id FROM stored_items WHERE at < ? LIMIT ?)";
+    delete_in_steps(database, items, (now - STORED_ITEMS_LAST).into()).await?;
     delete_in_steps(database, sessions, now.into()).await
 }
 

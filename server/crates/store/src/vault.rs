@@ -6,7 +6,9 @@ use chacha20poly1305::{
     XChaCha20Poly1305,
     aead::{Aead, KeyInit, Payload},
 };
+use hmac::{Hmac, Mac};
 use secrecy::{ExposeSecret, SecretString};
+use sha2::Sha256;
 
 use crate::{
     Error, Location, Result,
@@ -19,7 +21,10 @@ use crate::{
 const NONCE_BYTES: usize = 24;
 const KEY_CHECK: &str = "key check";
 
-pub struct Vault(XChaCha20Poly1305);
+pub struct Vault {
+    cipher: XChaCha20Poly1305,
+    pseudonyms: Hmac<Sha256>,
+}
 
 impl Vault {
     /// Uses the given key, or the data folder's, and makes sure that it is the one this database knows.
@@ -32,8 +37,9 @@ impl Vault {
         let check: Option<Vec<u8>> =
             sql("SELECT key_check FROM head", []).one(&mut tx, |row| row.get("key_check")).await?;
         let key = given.map_or_else(|| key_from_file(location, check.is_none()), Ok)?;
-        let key = digest(&format!("spendgate vault: {}", key.expose_secret().trim()));
-        let vault = Self(XChaCha20Poly1305::new(&key.into()));
+        let key_for = |purpose| digest(&format!("spendgate {purpose}: {}", key.expose_secret().trim()));
+        let pseudonyms = hmac::KeyInit::new_from_slice(&key_for("pseudonyms")).map_err(Error::corrupt)?;
+        let vault = Self { cipher: XChaCha20Poly1305::new(&key_for("vault").into()), pseudonyms };
         match check {
             Some(check) if vault.open(&check, KEY_CHECK).is_some() => {}
             Some(_) => {
@@ -52,18 +58,25 @@ impl Vault {
         Ok(vault)
     }
 
+    /// A name for someone that stays the same, and that nobody without the key can link to them.
+    pub fn pseudonym(&self, name: &str) -> String {
+        hex::encode(&self.pseudonyms.clone().chain_update(name).finalize().into_bytes()[..16])
+    }
+
     /// Encrypts a secret so that it opens only for the same `purpose`.
     pub fn seal(&self, secret: &str, purpose: &str) -> Result<Vec<u8>> {
         let nonce = random_bytes::<NONCE_BYTES>()?;
         let payload = Payload { msg: secret.as_bytes(), aad: purpose.as_bytes() };
-        let ciphertext = self.0.encrypt(&nonce.into(), payload).map_err(Error::corrupt)?;
+        let ciphertext = self.cipher.encrypt(&nonce.into(), payload).map_err(Error::corrupt)?;
         Ok([&nonce[..], &ciphertext].concat())
     }
 
     pub fn open(&self, sealed: &[u8], purpose: &str) -> Option<SecretString> {
         let (nonce, ciphertext) = sealed.split_first_chunk::<NONCE_BYTES>()?;
-        let secret =
-            self.0.decrypt(&(*nonce).into(), Payload { msg: ciphertext, aad: purpose.as_bytes() }).ok()?;
+        let secret = self
+            .cipher
+            .decrypt(&(*nonce).into(), Payload { msg: ciphertext, aad: purpose.as_bytes() })
+            .ok()?;
         String::from_utf8(secret).ok().map(SecretString::from)
     }
 }

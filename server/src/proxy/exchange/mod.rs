@@ -3,7 +3,7 @@
 mod stream;
 mod whole;
 
-use std::{error::Error, pin::pin, sync::Arc, time::Duration};
+use std::{io, pin::pin, sync::Arc, time::Duration};
 
 use axum::response::Response;
 use bytes::Bytes;
@@ -14,11 +14,14 @@ use http::{
 use hyper_util::client::legacy::ResponseFuture;
 use secrecy::SecretString;
 use spendgate_domain::{
-    config::OnDisconnect,
-    price::Usage,
+    config::{OnDisconnect, Preset},
+    price::{CacheWrites, Usage},
     settlement::{Outcome, Settlement},
 };
-use spendgate_store::ledger::{Admitted, Ticket};
+use spendgate_store::{
+    ledger::{Admitted, Ticket},
+    stored_items::StoredItem,
+};
 use tokio::{
     sync::{mpsc, oneshot},
     time::{Instant, sleep_until},
@@ -26,19 +29,22 @@ use tokio::{
 
 use super::{
     Proxy,
-    formats::{Format, Outbound, StreamMeter},
+    formats::{Format, Kept, KeptSize, Outbound, StreamMeter},
     provider_errors::Fault,
-    upstream::Envelope,
+    upstream::Unsent,
 };
 
 /// So that a provider which never stops cannot keep a hold and a slot for ever.
 const LONGEST_CALL: Duration = Duration::from_secs(3600);
+/// Lets an error event leave before the connection is cut.
+const BEFORE_CUTTING: Duration = Duration::from_millis(50);
 /// The rest of the provider's headers describe the operator's account.
-const PASSED_HEADERS: [&str; 4] = ["x-request-id", "retry-after", "retry-after-ms", "x-should-retry"];
+const PASSED_HEADERS: [&str; 5] =
+    ["request-id", "x-request-id", "retry-after", "retry-after-ms", "x-should-retry"];
 
 enum Client {
     Waiting(oneshot::Sender<Response>),
-    Reading(mpsc::Sender<Bytes>),
+    Reading(mpsc::Sender<io::Result<Bytes>>),
     Gone,
 }
 
@@ -56,6 +62,8 @@ struct Ending(Settlement, Last);
 enum Last {
     Answer(Response),
     Events(Bytes),
+    /// The provider's own error event.
+    Failure(Bytes),
     Fault(Fault),
     Nothing,
 }
@@ -67,6 +75,7 @@ pub struct Exchange {
     client: Client,
     give_up_at: Instant,
     passed_headers: HeaderMap,
+    kept: Vec<Kept>,
 }
 
 impl Exchange {
@@ -78,15 +87,22 @@ impl Exchange {
         outbound: Outbound,
     ) -> impl Future<Output = Response> + use<> {
         let Admitted { ticket, api_key } = admitted;
-        let url = format!("{}{}", ticket.permit.provider.base_url, outbound.path);
-        let request = proxy.upstream.post(url, api_key.as_deref(), outbound.body);
+        let Outbound { path, headers, body, stream_meter } = outbound;
+        let request = proxy.upstream.post(&ticket.permit.provider, api_key.as_deref(), &path, headers, body);
         let (reply, response) = oneshot::channel();
         let (client, give_up_at) = (Client::Waiting(reply), Instant::now() + LONGEST_CALL);
-        let mut exchange =
-            Self { format, ticket, api_key, client, give_up_at, passed_headers: HeaderMap::new() };
+        let mut exchange = Self {
+            format,
+            ticket,
+            api_key,
+            client,
+            give_up_at,
+            passed_headers: HeaderMap::new(),
+            kept: Vec::new(),
+        };
         proxy.calls.spawn(async move {
             let ending = match request {
-                Ok((answer, envelope)) => exchange.converse(answer, envelope, outbound.stream_meter).await,
+                Ok((answer, unsent)) => exchange.converse(answer, unsent, stream_meter).await,
                 Err(_) => Ending(Settlement::free(Outcome::NotSent), Last::Fault(Fault::Unreachable)),
             };
             exchange.end(ending).await;
@@ -97,20 +113,19 @@ impl Exchange {
     async fn converse(
         &mut self,
         answer: ResponseFuture,
-        envelope: Envelope,
+        unsent: Unsent,
         meter: Option<Box<dyn StreamMeter>>,
     ) -> Ending {
         self.ticket.forwarding();
         let answer = self.wait_for(answer).await.and_then(|answer| {
             answer.map_err(|error| {
-                let cause = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last();
-                tracing::warn!(call = %self.ticket.id, "the provider's connection failed: {}", cause.unwrap_or(&error));
+                tracing::warn!(call = %self.ticket.id, "the provider's connection failed: {}", spendgate_net::root_cause(&error));
                 Stop::Failed(Fault::BrokeOff)
             })
         });
         let (head, body) = match answer {
             Ok(answer) => answer.into_parts(),
-            Err(stop) if envelope.withdraw() => {
+            Err(stop) if unsent.withdraw() => {
                 let fault =
                     if stop == Stop::Failed(Fault::TimedOut) { Fault::TimedOut } else { Fault::Unreachable };
                 return Ending(Settlement::free(Outcome::NotSent), Last::Fault(fault));
@@ -140,7 +155,13 @@ impl Exchange {
 
     /// Settles first, so that a client which has read the end finds its slot free and its usage counted.
     async fn end(self, Ending(settlement, last): Ending) {
-        let Self { format, ticket, client, passed_headers, .. } = self;
+        let Self { format, mut ticket, client, passed_headers, kept, .. } = self;
+        let tokens = |size| match size {
+            KeptSize::WholeConversation => settlement.cost.tokens(),
+            KeptSize::Output(most) => settlement.cost.output_tokens.min(most),
+        };
+        ticket.stored_items =
+            kept.into_iter().map(|Kept { id, size }| StoredItem { id, tokens: tokens(size) }).collect();
         if let Last::Fault(fault) = last {
             tracing::warn!(call = %ticket.id, provider = %ticket.permit.model.provider, ?fault, "the provider failed");
         }
@@ -155,9 +176,10 @@ impl Exchange {
                 drop(reply.send(response));
             }
             (Client::Waiting(reply), Last::Fault(fault)) => drop(reply.send(fault.response(format))),
-            (Client::Reading(events), Last::Events(bytes)) => drop(events.send(bytes).await),
+            (Client::Reading(events), Last::Events(bytes)) => drop(events.send(Ok(bytes)).await),
+            (Client::Reading(events), Last::Failure(error)) => fail_stream(format, &events, error).await,
             (Client::Reading(events), Last::Fault(fault)) => {
-                drop(events.send(format.error_event(&format.error_body(&fault.report()))).await);
+                fail_stream(format, &events, format.error_event(&fault.report())).await
             }
             _ => {}
         }
@@ -193,9 +215,22 @@ impl Exchange {
         let permit = &self.ticket.permit;
         let outcome = if matches!(self.client, Client::Gone) { Outcome::ClientLeft } else { Outcome::Ok };
         match usage {
-            Some(usage) => Settlement::reported(outcome, permit.model.prices(), usage),
+            Some(usage) => self.reported(outcome, usage),
             None => Settlement::whole_hold(Outcome::NoUsage, permit.hold, false),
         }
+    }
+
+    fn reported(&self, outcome: Outcome, mut usage: Usage) -> Settlement {
+        let permit = &self.ticket.permit;
+        // Chat does not say how long its cache writes last, so those of a request for long ones are taken to be long.
+        if permit.exposure.cache_writes == CacheWrites::Long && !self.format.reports_cache_lifetimes() {
+            usage.cache_write_long = usage.cache_write;
+        }
+        // llama.cpp reports the first choice's output alone.
+        let estimated = permit.provider.preset() == Some(Preset::LlamaCpp)
+            && permit.hold.output_tokens > permit.output_cap;
+        usage.output = if estimated { permit.hold.output_tokens } else { usage.output };
+        Settlement { estimated, ..Settlement::reported(outcome, permit, usage) }
     }
 
     /// For a call that was sent, and whose cost we will never be told.
@@ -206,6 +241,13 @@ impl Exchange {
         };
         let outcome = if fault == Fault::TimedOut { Outcome::Timeout } else { Outcome::Broken };
         Ending(Settlement::whole_hold(outcome, hold, !output_came), Last::Fault(fault))
+    }
+}
+
+async fn fail_stream(format: &dyn Format, events: &mpsc::Sender<io::Result<Bytes>>, error: Bytes) {
+    if events.send(Ok(error)).await.is_ok() && format.streams_end_by_closing() {
+        tokio::time::sleep(BEFORE_CUTTING).await;
+        drop(events.send(Err(io::ErrorKind::ConnectionAborted.into())).await);
     }
 }
 

@@ -5,7 +5,7 @@ use http::StatusCode;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use serde_json::Value;
-use spendgate_domain::settlement::{Outcome, Settlement};
+use spendgate_domain::settlement::{Outcome, Progress, Settlement};
 
 use super::{Ending, Exchange, Last, Stop};
 use crate::proxy::{
@@ -26,13 +26,18 @@ impl Exchange {
         let Ok(summary) = self.format.summarise(&bytes) else {
             return self.unmetered(Stop::Failed(Fault::Unreadable), false);
         };
+        self.kept = summary.kept;
         if !summary.is_error {
             return Ending(self.completed(summary.usage), Last::Answer(replies::json(status, bytes)));
         }
         // Some servers send an error under a 200. It reaches the client as the error that it is.
-        let Ending(unknown, _) = self.unmetered(Stop::Failed(Fault::BrokeOff), false);
-        let settlement = summary.usage.map_or(unknown, |usage| self.completed(Some(usage)));
-        Ending(settlement, self.error_answer(StatusCode::BAD_GATEWAY, &bytes))
+        let last = self.error_answer(StatusCode::BAD_GATEWAY, &bytes);
+        let settlement = match (summary.usage, &last) {
+            (Some(usage), _) => self.reported(Outcome::Broken, usage),
+            (None, Last::Fault(Fault::RefusedAccount)) => Settlement::free(Outcome::ProviderError),
+            (None, _) => Settlement::broken(&self.ticket.permit, Progress::default()),
+        };
+        Ending(settlement, last)
     }
 
     pub(super) async fn pass_on_error(&mut self, status: StatusCode, body: Incoming) -> Ending {

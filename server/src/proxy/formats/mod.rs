@@ -1,25 +1,30 @@
 //! Wire formats. Each knows how to read and write its provider's JSON, and nothing of budgets.
 
+pub mod anthropic;
 pub mod chat;
+pub mod embeddings;
 mod gauge;
+pub mod gemini;
+pub mod openai;
+pub mod responses;
 
 use bytes::Bytes;
-use http::StatusCode;
+pub use gauge::{Gauge, Reference};
+use http::{HeaderMap, StatusCode, request::Parts};
 use serde::Serialize;
+use serde_json::value::RawValue;
 use spendgate_domain::{
-    admission::{Call, Permit},
-    price::Usage,
-    refusal::{Facts, Refusal},
+    admission::Permit, input::Invalid, price::Usage, refusal::Facts, settlement::Progress,
 };
 
 use super::json::RequestJson;
 
 pub trait Format: Sync {
     /// Measures a request. Fields pass by allowlist, at every depth.
-    fn inspect(&self, request: &RequestJson) -> Result<Call, Refusal>;
+    fn inspect(&self, request: &Inbound, gauge: &mut Gauge) -> Result<(), Invalid>;
 
-    /// The request as the provider will get it, with the permit's cap in place of the client's.
-    fn outbound(&self, request: &RequestJson, permit: &Permit) -> Outbound;
+    /// The request as the provider will get it: with the permit's cap, and `pseudonym` for its abuse tracking.
+    fn outbound(&self, request: &Inbound, permit: &Permit, pseudonym: &str) -> Outbound;
 
     /// Reads an answer that was not streamed.
     fn summarise(&self, body: &[u8]) -> serde_json::Result<Summary>;
@@ -27,30 +32,69 @@ pub trait Format: Sync {
     /// An error in the shape that this format's SDKs raise.
     fn error_body(&self, report: &ErrorReport) -> Vec<u8>;
 
-    /// An error body, framed for a stream that has already begun.
-    fn error_event(&self, body: &[u8]) -> Bytes {
-        [b"data: ", body, b"\n\n"].concat().into()
+    /// The same, for a stream that has already begun.
+    fn error_event(&self, report: &ErrorReport) -> Bytes {
+        event(None, &self.error_body(report))
     }
+
+    fn reports_cache_lifetimes(&self) -> bool {
+        true
+    }
+
+    /// Whether a stream's only sign of success is that it closes properly.
+    fn streams_end_by_closing(&self) -> bool {
+        false
+    }
+}
+
+pub struct Inbound<'a> {
+    pub head: &'a Parts,
+    pub json: RequestJson<'a>,
 }
 
 pub struct Outbound {
     /// After the provider's base URL.
-    pub path: &'static str,
+    pub path: String,
+    pub headers: HeaderMap,
     pub body: Vec<u8>,
     /// Present if the client asked for a stream.
     pub stream_meter: Option<Box<dyn StreamMeter>>,
 }
 
+impl Outbound {
+    fn new(path: impl Into<String>, body: Vec<u8>, stream_meter: Option<Box<dyn StreamMeter>>) -> Self {
+        Self { path: path.into(), headers: HeaderMap::new(), body, stream_meter }
+    }
+}
+
+#[derive(Default)]
 pub struct Summary {
     pub usage: Option<Usage>,
     pub is_error: bool,
+    pub kept: Vec<Kept>,
+}
+
+/// Something that the provider has stored, and that a later request can name.
+#[derive(Clone, Debug)]
+pub struct Kept {
+    pub id: String,
+    pub size: KeptSize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum KeptSize {
+    WholeConversation,
+    /// A part of the output, no larger than this many tokens.
+    Output(u64),
 }
 
 pub trait StreamMeter: Send {
     /// Reads one event's data.
-    fn read(&mut self, data: &[u8]) -> Step;
+    fn read(&mut self, data: &[u8], progress: &mut Progress) -> Step;
 
-    fn progress(&self) -> Progress;
+    fn kept(&mut self) -> Vec<Kept> {
+        Vec::new()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,17 +102,10 @@ pub enum Step {
     Pass,
     /// We asked for this event, and the client did not.
     Hide,
+    /// The answer is whole, though more events may come before the stream closes.
+    Finishing,
     End,
     Error,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Progress {
-    /// The latest that was reported.
-    pub usage: Option<Usage>,
-    pub usage_is_final: bool,
-    /// An upper bound on the output tokens seen since.
-    pub unreported_output: u64,
 }
 
 /// An error of ours. It serialises as the `spendgate` object inside each format's own shape.
@@ -89,8 +126,28 @@ impl<'a> ErrorReport<'a> {
     }
 }
 
+pub fn event(name: Option<&str>, data: &[u8]) -> Bytes {
+    let name = name.map(|name| format!("event: {name}\n")).unwrap_or_default();
+    [name.as_bytes(), b"data: ", data, b"\n\n"].concat().into()
+}
+
+/// Usage is parsed apart from its answer, so that a malformed one means "not reported" and no more.
+fn parsed<'a, T: serde::Deserialize<'a>>(raw: Option<&'a RawValue>) -> Option<T> {
+    serde_json::from_str(raw?.get()).ok()
+}
+
 /// Usage that no real call could have is treated as not reported, so the call is charged its hold.
 fn plausible(usage: Usage) -> Option<Usage> {
     const MOST_TOKENS: u64 = 100_000_000;
     (1..=MOST_TOKENS).contains(&usage.input.saturating_add(usage.output)).then_some(usage)
+}
+
+/// The bytes of these pieces of output as written, less their quotes or brackets.
+fn written<const N: usize>(pieces: [Option<&RawValue>; N]) -> u64 {
+    pieces.into_iter().flatten().map(|raw| raw.get().len().saturating_sub(2) as u64).sum()
+}
+
+/// A thinking budget that leaves a quarter of a lowered cap for the answer.
+fn thinking_within(cap: u64) -> u64 {
+    cap - cap / 4
 }

@@ -19,6 +19,8 @@ pub struct Answer {
     pub status: u16,
     pub headers: HeaderMap,
     pub text: String,
+    /// The connection broke before the body's end.
+    pub cut_off: bool,
 }
 
 pub fn said(content: impl Into<Value>) -> Value {
@@ -79,6 +81,21 @@ impl Client {
         self.send("POST", CHAT, chat_body(changes)).await
     }
 
+    pub async fn responses(&self, changes: Value) -> Answer {
+        let usual = json!({"model": "flat", "input": "Say hello.", "max_output_tokens": 1000});
+        self.send("POST", "/v1/responses", changed(usual, changes)).await
+    }
+
+    pub async fn messages(&self, changes: Value) -> Answer {
+        let usual = json!({"model": "flat-anthropic", "messages": said("Say hello."), "max_tokens": 1000});
+        self.send("POST", "/v1/messages", changed(usual, changes)).await
+    }
+
+    pub async fn gemini(&self, verb: &str, changes: Value) -> Answer {
+        let usual = json!({"contents": [{"parts": [{"text": "Say hello."}]}]});
+        self.send("POST", &format!("/v1beta/models/flat-gemini:{verb}"), changed(usual, changes)).await
+    }
+
     pub async fn call(&self) -> Answer {
         self.chat(json!({})).await
     }
@@ -95,14 +112,24 @@ impl Client {
 
 impl Answer {
     pub async fn read(response: Response<Incoming>) -> Self {
-        let (head, body) = response.into_parts();
-        let text = String::from_utf8_lossy(&body.collect().await.unwrap().to_bytes()).into();
-        Self { status: head.status.as_u16(), headers: head.headers, text }
+        let ((head, mut body), mut bytes) = (response.into_parts(), Vec::new());
+        let cut_off = loop {
+            match body.frame().await {
+                Some(Ok(frame)) => bytes.extend(frame.into_data().unwrap_or_default()),
+                end => break end.is_some(),
+            }
+        };
+        Self {
+            status: head.status.as_u16(),
+            headers: head.headers,
+            text: String::from_utf8_lossy(&bytes).into(),
+            cut_off,
+        }
     }
 
     #[track_caller]
     pub fn ok(self) -> Self {
-        assert!((200..300).contains(&self.status), "{self:?}");
+        assert!((200..300).contains(&self.status) && !self.cut_off, "{self:?}");
         self
     }
 

@@ -28,6 +28,24 @@ impl Rig {
         Self::with_parts(Server::start(&[]).await, Provider::start().await).await
     }
 
+    /// Also has the models `flat-anthropic` and `flat-gemini`.
+    pub async fn with_every_format() -> Self {
+        let rig = Self::new().await;
+        for kind in ["anthropic", "gemini"] {
+            rig.put(
+                &format!("providers/{kind}"),
+                json!({"kind": kind, "base_url": rig.provider.url, "api_key": PROVIDER_KEY}),
+            )
+            .await;
+            rig.put(
+                &format!("models/flat-{kind}"),
+                json!({"provider": kind, "input_usd_per_mtok": 0, "output_usd_per_mtok": 10}),
+            )
+            .await;
+        }
+        rig
+    }
+
     pub async fn with_limits(limits: Value) -> Self {
         let rig = Self::new().await;
         rig.limit(limits).await;

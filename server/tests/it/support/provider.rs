@@ -56,6 +56,11 @@ pub fn event(data: impl ToString) -> Piece {
     Piece::Text(format!("data: {}\n\n", data.to_string()))
 }
 
+/// An event that repeats its `type` as its name.
+pub fn named(data: Value) -> Piece {
+    Piece::Text(format!("event: {}\ndata: {data}\n\n", data["type"].as_str().unwrap()))
+}
+
 pub fn word(text: &str) -> Piece {
     event(
         json!({"choices": [{"index": 0, "delta": {"content": text}, "finish_reason": null}], "usage": null}),

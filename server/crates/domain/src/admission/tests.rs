@@ -82,6 +82,15 @@ fn running_calls_and_the_budget_never_shorten_an_answer() {
 }
 
 #[test]
+fn a_user_with_too_little_left_for_an_answer_is_told_so_beforehand() {
+    let mut world = World::with(json!({"usd_per_day": "0.03"}));
+    world.count(|counter| counter.usd = Usd::from_cents(1));
+    assert!(world.standing().available);
+    world.count(|counter| counter.usd = Usd::from_cents(2));
+    assert!(world.standing().notice.unwrap().starts_with("This request is too big for what you have left"));
+}
+
+#[test]
 fn the_cut_off_stops_only_unpaid_plans() {
     let mut world = World::new(json!({}), json!({"usd_per_day": "0.10", "free_cutoff_percent": 50}));
     world.count(|counter| counter.usd = Usd::from_cents(5));
@@ -186,7 +195,7 @@ proptest! {
             prop_assert!(exposure(Metric::Usd) <= budget_cents * cutoff * 100_000);
             if let Some((which, percent)) = ending.filter(|_| !running.is_empty()) {
                 let permit = running.swap_remove(which.index(running.len()));
-                let cost = permit.model.prices().bound(percent, permit.output_cap * percent / 100);
+                let cost = permit.prices.bound(percent, permit.output_cap * percent / 100, permit.exposure);
                 world.count(|counter| { counter.release(permit.hold); counter.charge(cost) });
             }
             world.account.running = running.len() as u64;

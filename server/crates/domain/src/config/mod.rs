@@ -3,27 +3,32 @@
 mod budget;
 mod model;
 mod plan;
+mod preset;
 mod provider;
 mod settings;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use budget::Budget;
-pub use model::Model;
+pub use model::{Encoding, Model};
 pub use plan::{InputKind, Plan, Upgrade};
-pub use provider::{CapField, OnDisconnect, Provider, ProviderKind};
+pub use preset::Preset;
+pub use provider::{Api, CapField, OnDisconnect, Provider, ProviderKind};
 use serde::{Serialize, de::DeserializeOwned};
 pub use settings::{Settings, Switch, SwitchState};
 
 use crate::{
     input::{Invalid, Slug, ensure},
-    period::Calendar,
+    listing::Catalogue,
+    period::{Calendar, Timestamp},
 };
 
 /// Something that the operator edits as a whole.
 pub trait Document: Serialize + DeserializeOwned + Send + Sync {
     /// Its path in the admin API.
     const KIND: &str;
+    /// Whether saving one needs the price catalogue.
+    const IS_PRICED: bool = false;
 
     /// The id in its clean form.
     fn clean_id(typed: &str) -> Result<String, String> {
@@ -32,6 +37,22 @@ pub trait Document: Serialize + DeserializeOwned + Send + Sync {
 
     /// Fills in what follows from the id, and checks the values against the rest of the configuration.
     fn complete(&mut self, id: &str, config: &Config) -> Result<(), Invalid>;
+
+    /// Runs after [`Document::complete`], for those that are priced.
+    fn price(
+        &mut self,
+        _id: &str,
+        _config: &Config,
+        _catalogue: &dyn Catalogue,
+        _now: Timestamp,
+    ) -> Result<(), Invalid> {
+        Ok(())
+    }
+
+    /// As the admin API shows it, with what it inherits filled in.
+    fn into_view(self, _now: Timestamp) -> Self {
+        self
+    }
 
     /// What would break if this one were deleted.
     fn needed_by(_id: &str, _config: &Config) -> Option<String> {

@@ -10,8 +10,8 @@ use crate::{
 };
 
 words! {
-    /// Input other than text.
-    InputKind { Images = "images" }
+    /// Input other than text. `files` includes PDFs, and `audio` also allows spoken answers.
+    InputKind { Images = "images", Pdfs = "pdfs", Audio = "audio", Files = "files" }
 }
 
 /// Where a user who runs out can go next.
@@ -73,6 +73,10 @@ impl Plan {
         ]
     }
 
+    pub fn allows_input(&self, kind: InputKind) -> bool {
+        self.inputs.contains(&kind) || (kind == InputKind::Pdfs && self.inputs.contains(&InputKind::Files))
+    }
+
     pub fn allows_model(&self, model: &str) -> bool {
         self.models.as_ref().is_none_or(|models| models.iter().any(|allowed| allowed == model))
     }
@@ -85,6 +89,8 @@ impl Document for Plan {
         self.title = Some(self.title.trim()).filter(|title| !title.is_empty()).unwrap_or(id).into();
         ensure_line("title", &self.title, 256)?;
         self.limits.check()?;
+        self.inputs.sort_unstable();
+        self.inputs.dedup();
         // A model that was deleted after the plan named it must not block other edits.
         let named_before = config.plans.get(id).and_then(|plan| plan.models.as_deref()).unwrap_or_default();
         for model in self.models.iter_mut().flatten() {

@@ -3,14 +3,60 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Config, Document};
+use super::{Config, Document, Preset};
 use crate::{
     input::{self, Count, Invalid, ensure, ensure_line, ensure_within},
+    price::UsualWrites,
     words,
 };
 
 words! {
-    ProviderKind { OpenAi = "openai", OpenAiCompatible = "openai_compatible" }
+    #[derive(Default)]
+    ProviderKind {
+        OpenAi = "openai",
+        Anthropic = "anthropic",
+        Gemini = "gemini",
+        Azure = "azure",
+        #[default]
+        OpenAiCompatible = "openai_compatible",
+    }
+}
+
+/// A family of routes. Nothing is translated from one to another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Api {
+    #[default]
+    OpenAi,
+    Anthropic,
+    Gemini,
+}
+
+impl ProviderKind {
+    pub fn api(self) -> Api {
+        match self {
+            Self::OpenAi | Self::Azure | Self::OpenAiCompatible => Api::OpenAi,
+            Self::Anthropic => Api::Anthropic,
+            Self::Gemini => Api::Gemini,
+        }
+    }
+
+    /// The header that carries the operator's key.
+    pub fn credential(self, key: &str) -> (&'static str, String) {
+        match self {
+            Self::OpenAi | Self::OpenAiCompatible => ("authorization", format!("Bearer {key}")),
+            Self::Anthropic => ("x-api-key", key.into()),
+            Self::Gemini => ("x-goog-api-key", key.into()),
+            Self::Azure => ("api-key", key.into()),
+        }
+    }
+
+    pub fn usual_writes(self) -> UsualWrites {
+        match self.api() {
+            Api::OpenAi => UsualWrites { short: 125, long: 250 },
+            Api::Anthropic => UsualWrites { short: 125, long: 200 },
+            Api::Gemini => UsualWrites { short: 100, long: 100 },
+        }
+    }
 }
 
 words! {
@@ -25,13 +71,25 @@ words! {
 }
 
 /// Fields that some servers obey in place of the output cap, the number of answers or the model.
-const ESCAPES: &[&str] =
-    &["best_of", "max_new_tokens", "max_output_tokens", "models", "n_cmpl", "n_predict", "num_predict"];
+const ESCAPES: &[&str] = &[
+    "best_of",
+    "max_new_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "max_tokens",
+    "models",
+    "n_cmpl",
+    "n_predict",
+    "num_predict",
+];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Provider {
+    #[serde(default)]
     pub kind: ProviderKind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preset: Option<Preset>,
     #[serde(default)]
     pub base_url: String,
     #[serde(default = "five_minutes")]
@@ -54,18 +112,62 @@ impl Provider {
     }
 
     pub fn cap_field(&self) -> CapField {
-        self.output_cap_field.unwrap_or(match self.kind {
-            ProviderKind::OpenAi => CapField::MaxCompletionTokens,
-            // Several compatible servers silently ignore the newer name.
-            ProviderKind::OpenAiCompatible => CapField::MaxTokens,
-        })
+        // Several compatible servers silently ignore the newer name.
+        let usual = if self.kind == ProviderKind::OpenAiCompatible {
+            CapField::MaxTokens
+        } else {
+            CapField::MaxCompletionTokens
+        };
+        self.output_cap_field.or(self.preset().map(|preset| preset.habits().cap_field)).unwrap_or(usual)
+    }
+
+    /// The one that was chosen, or else the hosted one that the address gives away.
+    pub fn preset(&self) -> Option<Preset> {
+        let host = |url: &'static str| url.strip_prefix("https://")?.split('/').next();
+        let is_here = |preset: &&Preset| {
+            host(preset.habits().base_url).is_some_and(|host| self.base_url.split('/').nth(2) == Some(host))
+        };
+        self.preset.or_else(|| Preset::ALL.iter().find(is_here).copied())
+    }
+
+    pub fn catalogue_id(&self) -> Option<&'static str> {
+        self.preset().map_or(
+            match self.kind {
+                ProviderKind::Gemini => Some("google"),
+                ProviderKind::OpenAiCompatible => None,
+                kind => Some(kind.as_str()),
+            },
+            |preset| preset.habits().catalogue_id,
+        )
+    }
+
+    pub fn caps_leave_out_reasoning(&self) -> bool {
+        self.preset() == Some(Preset::Xai)
+    }
+
+    pub fn names_are_deployments(&self) -> bool {
+        self.kind == ProviderKind::Azure
+    }
+
+    /// What a route's path is added to. Azure's SDKs take the resource's address with or without `/openai/v1`.
+    pub fn url(&self, path: &str) -> String {
+        let base = &self.base_url;
+        match self.kind {
+            ProviderKind::Azure if !base.ends_with("/v1") => {
+                format!("{}/openai/v1{path}", base.trim_end_matches("/openai"))
+            }
+            _ => [base, path].concat(),
+        }
     }
 
     fn clean_base_url(&self) -> Result<String, Invalid> {
-        let typed = match (self.base_url.trim(), self.kind) {
-            ("", ProviderKind::OpenAi) => "https://api.openai.com",
-            ("", _) => return Err(Invalid::new("base_url", "is required")),
-            (typed, _) => typed,
+        let typed = match (self.base_url.trim(), self.preset, self.kind) {
+            ("", Some(preset), _) => preset.habits().base_url,
+            ("", _, ProviderKind::OpenAi) => "https://api.openai.com",
+            ("", _, ProviderKind::Anthropic) => "https://api.anthropic.com",
+            ("", _, ProviderKind::Gemini) => "https://generativelanguage.googleapis.com",
+            ("", ..) => return Err(Invalid::new("base_url", "is required")),
+            (typed, ..) => typed,
         };
         ensure_line("base_url", typed, 2000)?;
         let url = Url::parse(typed).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(
@@ -83,7 +185,16 @@ impl Provider {
             "must have no password, ?query or #fragment",
         )?;
         let base = url.as_str().trim_end_matches('/').trim_end_matches("/chat/completions");
-        Ok(if base == "https://api.openai.com" { format!("{base}/v1") } else { base.into() })
+        Ok(match self.kind.api() {
+            Api::OpenAi
+                if base == "https://api.openai.com" || (self.preset.is_some() && url.path() == "/") =>
+            {
+                format!("{base}/v1")
+            }
+            Api::OpenAi => base.into(),
+            // These routes carry their own version, though some SDKs put it in the base URL.
+            Api::Anthropic | Api::Gemini => base.trim_end_matches("/v1beta").trim_end_matches("/v1").into(),
+        })
     }
 }
 
@@ -91,6 +202,11 @@ impl Document for Provider {
     const KIND: &str = "providers";
 
     fn complete(&mut self, _id: &str, _config: &Config) -> Result<(), Invalid> {
+        ensure(
+            self.preset.is_none() || self.kind == ProviderKind::OpenAiCompatible,
+            "preset",
+            "is only for the kind openai_compatible",
+        )?;
         self.base_url = self.clean_base_url()?;
         ensure_within("timeout_seconds", self.timeout_seconds.0, 1..=3600)?;
         self.extra_fields.iter().try_for_each(|field| {

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use spendgate_domain::{
     config::{Budget, Document, Plan, Settings, Switch},
     input::{self, Invalid, Slug, ensure},
+    period::Timestamp,
     wording::counted,
 };
 use sqlx::AnyConnection;
@@ -53,6 +54,10 @@ impl<D: Document> Saved<D> {
         let document: D = stored.typed()?;
         let has_api_key = document.secret_destination().map(|_| stored.secret.is_some());
         Ok(Self { id: stored.id.clone(), document, has_api_key, revision: stored.revision })
+    }
+
+    pub fn into_view(self, now: Timestamp) -> Self {
+        Self { document: self.document.into_view(now), ..self }
     }
 }
 
@@ -156,10 +161,16 @@ impl Admin {
         fields.retain(|name, _| !READ_ONLY_FIELDS.contains(&name.as_str()));
         let given_secret = fields.remove(SECRET_FIELD);
 
+        // Read before the lock is taken, since parsing it takes a while.
+        let catalogue = if D::IS_PRICED { Some(self.catalogue().await?) } else { None };
         let mut tx = self.database.write().await?;
         let old = documents::find::<D>(&mut tx, &id).await?;
         let mut document: D = input::parse(combine::<D>(&id, old.as_ref(), edit, &body)?)?;
-        document.complete(&id, &documents::load_config(&mut tx).await?)?;
+        let config = documents::load_config(&mut tx).await?;
+        document.complete(&id, &config)?;
+        if let Some(catalogue) = &catalogue {
+            document.price(&id, &config, &**catalogue, self.now())?;
+        }
         let secret = self.secret_after_edit(&id, &document, old.as_ref(), given_secret)?;
         let revision = old.as_ref().map_or(1, |old| old.revision + 1);
         let new = Stored { id, body: serde_json::to_value(&document)?, secret, revision };

@@ -1,11 +1,13 @@
 //! What operators can see and do. The dashboard, the admin API and the command line all come here,
 //! so each value is checked, and each change audited, in one place.
 
+pub mod alerts;
 pub mod audit;
 pub mod calls;
 pub mod documents;
 pub mod keys;
 pub mod page;
+pub mod prices;
 pub mod refusals;
 pub mod spend;
 pub mod users;

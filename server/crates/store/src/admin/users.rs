@@ -56,6 +56,7 @@ pub struct User {
     pub plan_until: Option<Timestamp>,
     pub period_anchor: Option<Anchor>,
     pub blocked: bool,
+    pub suspended_models: Vec<String>,
     /// The user's own overrides.
     pub limits: Limits,
     pub created_at: Timestamp,
@@ -194,6 +195,7 @@ impl Admin {
                 plan_until: profile.plan_until,
                 period_anchor: profile.period_anchor,
                 blocked: profile.blocked,
+                suspended_models: profile.suspended_models,
                 limits: profile.limits.map(|limits| *limits).unwrap_or_default(),
                 created_at: created_at?,
                 spend: Spend::new(&situation.own, held.get(id.as_str()).copied().unwrap_or_default()),

@@ -2,26 +2,36 @@
 
 use std::collections::HashSet;
 
+use serde_json::json;
 use spendgate_domain::{
-    admission::{Call, Situation},
+    admission::{Call, Purpose, Situation},
+    alert::{Alert, AlertKind},
+    config::Encoding,
     period::Timestamp,
     refusal::Refusal,
+    settlement::Settlement,
     standing::Window,
     user::UserId,
 };
+use sqlx::AnyConnection;
 
 use super::{
     Caller, Enquiry, Granted, Request,
     books::Books,
-    entry::{Entry, Hold, Periods},
+    entry::{CallId, Entry, Hold, Periods},
     fold::Refused,
     snapshot::Snapshot,
 };
-use crate::keyring::Keyring;
+use crate::{
+    Result, accounts, alerts,
+    keyring::Keyring,
+    stored_items::{self, StoredItem},
+};
 
 /// The answer to a request, which is given only once the batch has committed.
 pub(super) enum Answer {
     Verdict(Result<Granted, Refusal>, Vec<Window>),
+    CountWith(Encoding),
     Enquiry(Result<Enquiry, Refusal>),
     Done,
 }
@@ -33,21 +43,38 @@ pub(super) struct Batch<'a> {
     pub now: Timestamp,
     /// For the journal. They have already been applied to the books.
     pub entries: &'a mut Vec<Entry>,
-    /// Users whose row must be created or rewritten.
-    pub changed_users: HashSet<UserId>,
+    pub rows: Rows,
+}
+
+/// What a batch writes besides its journal row. Most write none of it.
+#[derive(Default)]
+pub(super) struct Rows {
+    users: HashSet<UserId>,
+    items: Vec<(UserId, StoredItem)>,
+    alerts: Vec<Alert>,
+}
+
+impl Rows {
+    pub async fn write(self, connection: &mut AnyConnection, books: &Books, now: Timestamp) -> Result<()> {
+        let row = |user| Some(accounts::row(user, &books.accounts.get(user)?.account, now));
+        let users = self.users.iter().filter_map(row).collect::<Result<_>>()?;
+        accounts::write(connection, users).await?;
+        stored_items::write(connection, self.items, now).await?;
+        alerts::raise(connection, self.alerts, now).await
+    }
 }
 
 impl Batch<'_> {
     pub fn answer(&mut self, request: &Request) -> Answer {
         match request {
-            Request::Admit { caller, inspected, reply } if !reply.is_closed() => {
-                let (verdict, windows) = self
-                    .admit(caller, inspected.as_ref())
-                    .unwrap_or_else(|refusal| (Err(refusal), Vec::new()));
-                Answer::Verdict(verdict, windows)
-            }
+            Request::Admit { caller, inspected, reply } if !reply.is_closed() => self
+                .admit(caller, inspected.as_ref())
+                .unwrap_or_else(|refusal| Answer::Verdict(Err(refusal), Vec::new())),
             Request::Enquire { caller, .. } => Answer::Enquiry(self.enquire(caller)),
-            Request::Record { entry, .. } => {
+            Request::Record { entry, items, .. } => {
+                if let Entry::Settled(id, settlement) = entry {
+                    self.review(*id, settlement, items);
+                }
                 self.record(entry.clone());
                 Answer::Done
             }
@@ -55,14 +82,15 @@ impl Batch<'_> {
         }
     }
 
-    fn admit(
-        &mut self,
-        caller: &Caller,
-        inspected: Result<&Call, &Refusal>,
-    ) -> Result<(Result<Granted, Refusal>, Vec<Window>), Refusal> {
+    fn admit(&mut self, caller: &Caller, inspected: Result<&Call, &Refusal>) -> Result<Answer, Refusal> {
         let (now, user) = (self.now, caller.user.clone());
         let situation = self.situation(caller, true)?;
         let verdict = situation.admit(inspected);
+        if let Some(encoding) =
+            inspected.ok().and_then(|call| situation.tokenizer_that_could_help(call, &verdict))
+        {
+            return Ok(Answer::CountWith(encoding));
+        }
         let windows = situation.windows(verdict.as_ref().ok());
         let periods = Periods { own: situation.own.ends(), everyone: situation.everyone.ends() };
         let (plan, paid) = (situation.terms.plan_id, situation.terms.plan.paid);
@@ -74,14 +102,42 @@ impl Batch<'_> {
                 let refused =
                     Refused { minute, user, code: refusal.code(), limit_name: refusal.limit_name() };
                 self.books.refuse(refused, paid, periods);
-                return Ok((Err(refusal), windows));
+                return Ok(Answer::Verdict(Err(refusal), windows));
             }
         };
         let (id, model) = (self.books.last_call.next(now), permit.model_id.clone());
-        let hold = Hold { id, at: now, user, plan, model, cost: permit.hold, periods, has_slot: true };
-        self.record(Entry::Held(hold, permit.bucket));
+        self.books.last_call = id;
+        self.record(match permit.purpose {
+            Purpose::Count => Entry::Paced(user, periods, permit.bucket),
+            _ => Entry::Held(
+                Hold { id, at: now, user, plan, model, cost: permit.hold, periods, has_slot: true },
+                permit.bucket,
+            ),
+        });
         let api_key = self.snapshot.api_keys.get(permit.model.provider.as_str()).cloned();
-        Ok((Ok(Granted { id, permit, api_key }), windows))
+        Ok(Answer::Verdict(Ok(Granted { id, permit, api_key }), windows))
+    }
+
+    /// Notes what a call that is being settled has left behind, and whether its hold was too small.
+    fn review(&mut self, id: CallId, settlement: &Settlement, items: &[StoredItem]) {
+        let Some(Hold { user, model, cost: held, periods, .. }) = self.books.holds.get(&id) else { return };
+        self.rows.items.extend(items.iter().map(|item| (user.clone(), item.clone())));
+        let usd = settlement.cost.usd;
+        if usd <= held.usd {
+            return;
+        }
+        // A user who can repeat this could pass any limit, so that model is closed to them.
+        let suspended = usd > held.usd + held.usd;
+        if let Some(cached) = self.books.accounts.get_mut(user).filter(|cached| suspended && cached.has_row) {
+            let models = &mut cached.account.profile.suspended_models;
+            if !models.iter().any(|each| **each == **model) {
+                models.push(model.to_string());
+                self.rows.users.insert(user.clone());
+            }
+        }
+        let key = if suspended { id.to_string() } else { format!("{user} {model} {}", periods.everyone.day) };
+        let data = json!({"call": id, "user": user, "model": model, "usd": usd, "held_usd": held.usd, "suspended": suspended});
+        self.rows.alerts.push(Alert { kind: AlertKind::OverHold, key, data });
     }
 
     fn enquire(&mut self, caller: &Caller) -> Result<Enquiry, Refusal> {
@@ -103,7 +159,7 @@ impl Batch<'_> {
         let cached = self.books.accounts.get_mut(&caller.user).ok_or(Refusal::Unavailable)?;
         if cached.account.learn(&caller.claims, config) || (create_user && !cached.has_row) {
             cached.has_row = true;
-            self.changed_users.insert(caller.user.clone());
+            self.rows.users.insert(caller.user.clone());
         }
         Ok(Situation::new(config, &cached.account, &caller.claims, &self.books.totals, self.now))
     }

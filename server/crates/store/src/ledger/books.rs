@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use spendgate_domain::{
     meter::{Counter, Meter},
     period::{PerPeriod, Period, Timestamp, Zone},
+    rate::Bucket,
     user::{Account, UserId},
 };
 use sqlx::AnyConnection;
@@ -74,8 +75,10 @@ impl Books {
             sql("SELECT entries FROM journal WHERE seq > ? ORDER BY seq", params![self.last_seq])
                 .all(connection, |row| decode(&row.get::<Vec<u8>>("entries")?))
                 .await?;
-        let user_of =
-            |entry: &Entry| if let Entry::Held(hold, _) = entry { Some(hold.user.clone()) } else { None };
+        let user_of = |entry: &Entry| match entry {
+            Entry::Held(Hold { user, .. }, _) | Entry::Paced(user, ..) => Some(user.clone()),
+            Entry::Left(_) | Entry::Settled(..) => None,
+        };
         let users = rows.iter().flatten().filter_map(user_of).collect();
         self.load_accounts(connection, users, now).await?;
         rows.iter().flatten().for_each(|entry| self.apply(entry));
@@ -144,12 +147,11 @@ impl Books {
     pub fn apply(&mut self, entry: &Entry) {
         match entry {
             Entry::Held(hold, bucket) => {
-                if let Some(cached) = self.accounts.get_mut(&hold.user) {
-                    cached.account.bucket = *bucket;
-                }
-                self.unfolded.held(hold, *bucket);
+                self.pace(&hold.user, hold.periods, *bucket, 1);
+                self.unfolded.opened(hold.id);
                 self.open(hold.clone(), 1);
             }
+            Entry::Paced(user, periods, bucket) => self.pace(user, *periods, *bucket, 0),
             Entry::Left(id) => {
                 let Some(hold) = self.holds.get_mut(id).filter(|hold| hold.has_slot) else { return };
                 hold.has_slot = false;
@@ -177,6 +179,13 @@ impl Books {
     pub fn refuse(&mut self, refused: Refused, paid: bool, periods: Periods) {
         self.count(&refused.user, periods, |counter| counter.refused += 1);
         self.unfolded.refused(refused, paid, periods);
+    }
+
+    fn pace(&mut self, user: &UserId, periods: Periods, bucket: Bucket, requests: i64) {
+        if let Some(cached) = self.accounts.get_mut(user) {
+            cached.account.bucket = bucket;
+        }
+        self.unfolded.paced(user, periods, bucket, requests);
     }
 
     fn open(&mut self, hold: Hold, new_requests: u64) {

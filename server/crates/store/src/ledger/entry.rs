@@ -89,6 +89,8 @@ pub(super) enum Entry {
     /// The client has gone, though the call runs on.
     Left(CallId),
     Settled(CallId, Settlement),
+    /// A free call, which takes only from the minute.
+    Paced(UserId, Periods, Bucket),
 }
 
 pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {

@@ -73,9 +73,12 @@ impl Unfolded {
         self.calls.len() + self.new_holds.len() + self.refusals.len()
     }
 
-    pub fn held(&mut self, hold: &Hold, bucket: Bucket) {
-        self.count(&hold.user, hold.periods, Delta { requests: 1, bucket, ..Delta::default() });
-        self.new_holds.insert(hold.id);
+    pub fn paced(&mut self, user: &UserId, periods: Periods, bucket: Bucket, requests: i64) {
+        self.count(user, periods, Delta { requests, bucket, ..Delta::default() });
+    }
+
+    pub fn opened(&mut self, id: CallId) {
+        self.new_holds.insert(id);
     }
 
     pub fn changed(&mut self, id: CallId) {

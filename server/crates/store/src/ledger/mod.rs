@@ -20,7 +20,7 @@ pub use entry::CallId;
 use secrecy::SecretString;
 use spendgate_domain::{
     admission::{Call, Permit},
-    config::Config,
+    config::{Config, Encoding},
     period::Timestamp,
     refusal::Refusal,
     standing::{Standing, Window},
@@ -30,7 +30,7 @@ pub use ticket::Ticket;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use self::{entry::Entry, task::Task};
-use crate::{Result, Vault, database::Database, keyring::Keyring};
+use crate::{Result, Vault, database::Database, keyring::Keyring, stored_items::StoredItem};
 
 /// Under the five seconds within which a caller is promised an answer.
 const PATIENCE: Duration = Duration::from_millis(4500);
@@ -56,12 +56,20 @@ pub struct Decision {
     /// Whether refusals that no retry can help should answer 402.
     pub use_402: bool,
     pub at: Timestamp,
+    /// Nothing was decided: the text should be counted with this, and the call brought again.
+    pub count_with: Option<Encoding>,
 }
 
 impl Decision {
     /// A refusal that the ledger had no part in.
     pub fn refused(refusal: Refusal) -> Self {
-        Self { verdict: Err(refusal), windows: Vec::new(), use_402: false, at: Timestamp::default() }
+        Self {
+            verdict: Err(refusal),
+            windows: Vec::new(),
+            use_402: false,
+            at: Timestamp::default(),
+            count_with: None,
+        }
     }
 }
 
@@ -89,6 +97,7 @@ enum Request {
     /// Kept and retried until it is written.
     Record {
         entry: Entry,
+        items: Vec<StoredItem>,
         reply: Option<oneshot::Sender<()>>,
     },
 }

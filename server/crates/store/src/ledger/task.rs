@@ -1,9 +1,10 @@
 //! The one task that writes the ledger.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use spendgate_domain::{
     period::Timestamp,
+    refusal::Refusal,
     settlement::{Outcome, Settlement},
 };
 use sqlx::AnyConnection;
@@ -14,12 +15,12 @@ use tokio::{
 
 use super::{
     Admitted, Decision, Granted, Queued, Request, Ticket,
-    batch::{Answer, Batch},
+    batch::{Answer, Batch, Rows},
     books::Books,
     entry::Entry,
     snapshot::{Edited, Snapshot},
 };
-use crate::{Result, Vault, accounts, database::Database, keyring::Keyring, sql::sql};
+use crate::{Result, Vault, database::Database, keyring::Keyring, sql::sql};
 
 const LARGEST_BATCH: usize = 1024;
 /// The tables lag by no more than this, or this many rows.
@@ -139,7 +140,10 @@ impl Task {
                 waiting.extend(entries.iter().filter_map(|entry| {
                     let Entry::Held(hold, _) = entry else { return None };
                     let entry = Entry::Settled(hold.id, Settlement::free(Outcome::NotSent));
-                    Some(Queued { request: Request::Record { entry, reply: None }, _place: None })
+                    Some(Queued {
+                        request: Request::Record { entry, items: Vec::new(), reply: None },
+                        _place: None,
+                    })
                 }));
             }
         }
@@ -163,21 +167,10 @@ impl Task {
         books.load_accounts(&mut tx, callers, now).await?;
 
         let (snapshot, keyring) = (&self.snapshot, &*self.keyring);
-        let mut batch =
-            Batch { books: &mut books, snapshot, keyring, now, entries, changed_users: HashSet::new() };
+        let mut batch = Batch { books: &mut books, snapshot, keyring, now, entries, rows: Rows::default() };
         let answers = waiting.iter().map(|queued| batch.answer(&queued.request)).collect();
-        let mut user_rows = Vec::new();
-        for user in batch.changed_users {
-            user_rows.extend(
-                books
-                    .accounts
-                    .get(&user)
-                    .map(|cached| accounts::row(&user, &cached.account, now))
-                    .transpose()?,
-            );
-        }
-
-        accounts::write(&mut tx, user_rows).await?;
+        let rows = batch.rows;
+        rows.write(&mut tx, &books, now).await?;
         books.append(&mut tx, entries).await?;
         if fold {
             books.fold(&mut tx, snapshot.config.settings.timezone).await?;
@@ -217,7 +210,13 @@ impl Task {
                     api_key,
                 });
                 let use_402 = self.snapshot.config.settings.refusal_status.is_some();
-                drop(reply.send(Decision { verdict, windows, use_402, at }));
+                drop(reply.send(Decision { verdict, windows, use_402, at, count_with: None }));
+            }
+            (Request::Admit { reply, .. }, Answer::CountWith(encoding)) => {
+                drop(reply.send(Decision {
+                    count_with: Some(encoding),
+                    ..Decision::refused(Refusal::Unavailable)
+                }));
             }
             (Request::Enquire { reply, .. }, Answer::Enquiry(enquiry)) => drop(reply.send(enquiry)),
             (Request::Flush { reply } | Request::Record { reply: Some(reply), .. }, _) => {

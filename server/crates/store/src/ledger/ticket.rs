@@ -7,6 +7,7 @@ use spendgate_domain::{
 use tokio::sync::{mpsc, oneshot};
 
 use super::{CallId, Queued, Request, entry::Entry};
+use crate::stored_items::StoredItem;
 
 /// How long the end of an answer waits for its settlement. After that the ledger retries by itself.
 const SETTLEMENT_PATIENCE: Duration = Duration::from_secs(2);
@@ -15,13 +16,21 @@ const SETTLEMENT_PATIENCE: Duration = Duration::from_secs(2);
 pub struct Ticket {
     pub id: CallId,
     pub permit: Permit,
+    /// What the provider has stored for this call. It is recorded as the user's with the settlement.
+    pub stored_items: Vec<StoredItem>,
     queue: mpsc::UnboundedSender<Queued>,
     if_dropped: Option<Settlement>,
 }
 
 impl Ticket {
     pub(super) fn new(id: CallId, permit: Permit, queue: mpsc::UnboundedSender<Queued>) -> Self {
-        Self { id, permit, queue, if_dropped: Some(Settlement::free(Outcome::NotSent)) }
+        Self {
+            id,
+            permit,
+            stored_items: Vec::new(),
+            queue,
+            if_dropped: Some(Settlement::free(Outcome::NotSent)),
+        }
     }
 
     /// From now on the provider may bill for this call, so dropping the ticket charges the whole hold.
@@ -30,7 +39,7 @@ impl Ticket {
     }
 
     /// Gives the user their slot back. The hold stays.
-    pub fn free_slot(&self) {
+    pub fn free_slot(&mut self) {
         self.record(Entry::Left(self.id), None);
     }
 
@@ -42,9 +51,10 @@ impl Ticket {
         let _ = tokio::time::timeout(SETTLEMENT_PATIENCE, written).await;
     }
 
-    fn record(&self, entry: Entry, reply: Option<oneshot::Sender<()>>) {
+    fn record(&mut self, entry: Entry, reply: Option<oneshot::Sender<()>>) {
+        let items = std::mem::take(&mut self.stored_items);
         // The task outlives every ticket unless the process is ending, and then the next start settles the hold.
-        let _ = self.queue.send(Queued { request: Request::Record { entry, reply }, _place: None });
+        let _ = self.queue.send(Queued { request: Request::Record { entry, items, reply }, _place: None });
     }
 }
 

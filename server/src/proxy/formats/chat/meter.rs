@@ -2,37 +2,45 @@
 
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
-use spendgate_domain::price::Usage;
+use spendgate_domain::{price::Usage, settlement::Progress};
 
-use crate::proxy::formats::{Progress, Step, StreamMeter, Summary, plausible};
+use crate::proxy::formats::{Step, StreamMeter, Summary, parsed, plausible, written};
 
 #[derive(Deserialize)]
 struct Reported {
     prompt_tokens: u64,
     completion_tokens: u64,
     total_tokens: Option<u64>,
-    prompt_tokens_details: Option<PromptDetails>,
+    prompt_tokens_details: Option<Details>,
+    completion_tokens_details: Option<Details>,
     /// DeepSeek's name for cache reads.
     prompt_cache_hit_tokens: Option<u64>,
 }
 
 #[derive(Default, Deserialize)]
-struct PromptDetails {
+struct Details {
     cached_tokens: Option<u64>,
     cache_write_tokens: Option<u64>,
+    audio_tokens: Option<u64>,
+    reasoning_tokens: Option<u64>,
 }
 
-/// Usage is parsed apart from its answer, so that a malformed one means "not reported" and no more.
 fn usage(raw: Option<&RawValue>) -> Option<Usage> {
-    let reported: Reported = serde_json::from_str(raw?.get()).ok()?;
-    let details = reported.prompt_tokens_details.unwrap_or_default();
-    // xAI leaves reasoning out of `completion_tokens`, but not out of the total.
+    let reported: Reported = parsed(raw)?;
+    let input = reported.prompt_tokens_details.unwrap_or_default();
+    let output = reported.completion_tokens_details.unwrap_or_default();
+    // xAI leaves reasoning out of `completion_tokens`. The total shows that, as does reasoning that cannot fit in it.
     let beyond_input = reported.total_tokens.unwrap_or(0).saturating_sub(reported.prompt_tokens);
+    let outside =
+        output.reasoning_tokens.filter(|reasoning| *reasoning > reported.completion_tokens).unwrap_or(0);
     plausible(Usage {
         input: reported.prompt_tokens,
-        cache_read: details.cached_tokens.or(reported.prompt_cache_hit_tokens).unwrap_or(0),
-        cache_write: details.cache_write_tokens.unwrap_or(0),
-        output: reported.completion_tokens.max(beyond_input),
+        cache_read: input.cached_tokens.max(reported.prompt_cache_hit_tokens).unwrap_or(0),
+        cache_write: input.cache_write_tokens.unwrap_or(0),
+        input_audio: input.audio_tokens.unwrap_or(0),
+        output: reported.completion_tokens.saturating_add(outside).max(beyond_input),
+        output_audio: output.audio_tokens.unwrap_or(0),
+        ..Usage::default()
     })
 }
 
@@ -45,7 +53,7 @@ struct Status<'a> {
 
 pub fn summarise(body: &[u8]) -> serde_json::Result<Summary> {
     let status: Status = serde_json::from_slice(body)?;
-    Ok(Summary { usage: usage(status.usage), is_error: status.error.is_some() })
+    Ok(Summary { usage: usage(status.usage), is_error: status.error.is_some(), kept: Vec::new() })
 }
 
 #[derive(Deserialize)]
@@ -54,7 +62,9 @@ struct Chunk<'a> {
     choices: Option<Vec<Choice<'a>>>,
     usage: Option<&'a RawValue>,
     error: Option<IgnoredAny>,
-    /// Where Groq reports usage.
+    /// vLLM marks an error here.
+    object: Option<&'a RawValue>,
+    /// Where Groq reports usage and errors.
     x_groq: Option<Status<'a>>,
 }
 
@@ -74,63 +84,60 @@ struct Delta<'a> {
     reasoning_content: Option<&'a RawValue>,
     tool_calls: Option<&'a RawValue>,
     function_call: Option<&'a RawValue>,
-}
-
-impl Delta<'_> {
-    /// Bytes as written, less the quotes or brackets, which is at least the number of tokens.
-    fn output_bound(&self) -> u64 {
-        let parts = [
-            self.content,
-            self.refusal,
-            self.reasoning,
-            self.reasoning_content,
-            self.tool_calls,
-            self.function_call,
-        ];
-        parts.into_iter().flatten().map(|raw| raw.get().len().saturating_sub(2) as u64).sum()
-    }
+    audio: Option<&'a RawValue>,
 }
 
 pub struct ChunkMeter {
-    client_wants_usage: bool,
-    progress: Progress,
-}
-
-impl ChunkMeter {
-    pub fn new(client_wants_usage: bool) -> Self {
-        Self { client_wants_usage, progress: Progress::default() }
-    }
+    pub client_wants_usage: bool,
+    pub unfinished_choices: u64,
 }
 
 impl StreamMeter for ChunkMeter {
-    fn read(&mut self, data: &[u8]) -> Step {
+    fn read(&mut self, data: &[u8], progress: &mut Progress) -> Step {
         if data.trim_ascii() == b"[DONE]" {
             return Step::End;
         }
         let Ok(chunk) = serde_json::from_slice::<Chunk>(data) else {
-            self.progress.unreported_output += data.len() as u64;
+            progress.saw_output(data.len() as u64);
             return Step::Pass;
         };
-        let choices = chunk.choices.unwrap_or_default();
-        let output: u64 =
-            choices.iter().filter_map(|choice| choice.delta.as_ref()).map(Delta::output_bound).sum();
-        self.progress.unreported_output += output;
-        self.progress.usage_is_final &= output == 0;
-
+        let (choices, groq) = (chunk.choices.unwrap_or_default(), chunk.x_groq.unwrap_or_default());
+        for Choice { delta, finish_reason } in &choices {
+            if let Some(Delta {
+                content,
+                refusal,
+                reasoning,
+                reasoning_content,
+                tool_calls,
+                function_call,
+                audio,
+            }) = *delta
+            {
+                progress.saw_output(written([
+                    content,
+                    refusal,
+                    reasoning,
+                    reasoning_content,
+                    tool_calls,
+                    function_call,
+                    audio,
+                ]));
+            }
+            self.unfinished_choices = self.unfinished_choices.saturating_sub(finish_reason.is_some().into());
+        }
         // Some servers report a running total on every chunk.
-        if let Some(usage) = usage(chunk.usage).or_else(|| usage(chunk.x_groq?.usage)) {
-            let usage_is_final = choices.iter().all(|choice| choice.finish_reason.is_some());
-            self.progress = Progress { usage: Some(usage), usage_is_final, unreported_output: 0 };
+        if let Some(usage) = usage(chunk.usage).or_else(|| usage(groq.usage)) {
+            progress.report(usage, choices.is_empty() || self.unfinished_choices == 0);
         }
-        match chunk.error {
-            Some(_) => Step::Error,
-            None if choices.is_empty() && chunk.usage.is_some() && !self.client_wants_usage => Step::Hide,
-            None => Step::Pass,
+        if chunk.error.or(groq.error).is_some()
+            || chunk.object.is_some_and(|object| object.get() == "\"error\"")
+        {
+            Step::Error
+        } else if choices.is_empty() && chunk.usage.is_some() && !self.client_wants_usage {
+            Step::Hide
+        } else {
+            Step::Pass
         }
-    }
-
-    fn progress(&self) -> Progress {
-        self.progress
     }
 }
 
@@ -144,11 +151,22 @@ mod tests {
         summarise(json!({"usage": usage}).to_string().as_bytes()).unwrap().usage
     }
 
+    fn stream<const N: usize>(choices: u64, chunks: [Value; N]) -> ([Step; N], Progress) {
+        let (mut meter, mut progress) =
+            (ChunkMeter { client_wants_usage: false, unfinished_choices: choices }, Progress::default());
+        (chunks.map(|chunk| meter.read(chunk.to_string().as_bytes(), &mut progress)), progress)
+    }
+
     #[test]
     fn reasoning_is_counted_once_wherever_it_is_reported() {
-        let inside = json!({"prompt_tokens": 10, "completion_tokens": 50, "total_tokens": 60});
-        let outside = json!({"prompt_tokens": 10, "completion_tokens": 20, "total_tokens": 60});
-        assert_eq!([read(inside).unwrap().output, read(outside).unwrap().output], [50, 50]);
+        let details = json!({"reasoning_tokens": 30});
+        for usage in [
+            json!({"prompt_tokens": 10, "completion_tokens": 50, "total_tokens": 60, "completion_tokens_details": details}),
+            json!({"prompt_tokens": 10, "completion_tokens": 20, "total_tokens": 60, "completion_tokens_details": details}),
+            json!({"prompt_tokens": 10, "completion_tokens": 20, "completion_tokens_details": details}),
+        ] {
+            assert_eq!(read(usage).unwrap().output, 50);
+        }
     }
 
     #[test]
@@ -165,19 +183,29 @@ mod tests {
 
     #[test]
     fn a_running_total_is_not_final_and_later_output_is_bounded() {
-        let mut meter = ChunkMeter::new(false);
         let usage = json!({"prompt_tokens": 10, "completion_tokens": 3});
-        let chunks = [
-            json!({"choices": [{"delta": {"content": "One"}}], "usage": usage}),
-            json!({"choices": [{"delta": {"content": " two"}}]}),
-        ];
-        assert_eq!(chunks.map(|chunk| meter.read(chunk.to_string().as_bytes())), [Step::Pass; 2]);
-        let usage = Some(Usage { input: 10, output: 3, ..Usage::default() });
-        assert_eq!(meter.progress(), Progress { usage, usage_is_final: false, unreported_output: 4 });
+        let first =
+            json!({"choices": [{"delta": {"content": "One"}, "finish_reason": "stop"}], "usage": usage});
+        assert!(!stream(2, [first.clone()]).1.usage_is_final);
+        let (_, progress) = stream(2, [first, json!({"choices": [{"delta": {"content": " two"}}]})]);
+        assert_eq!((progress.usage.unwrap().output, progress.unreported_output), (3, 4));
     }
 
     #[test]
-    fn an_opening_chunk_with_no_choices_is_not_mistaken_for_usage() {
-        assert_eq!(ChunkMeter::new(false).read(br#"{"choices":[],"prompt_filter_results":[]}"#), Step::Pass);
+    fn each_servers_way_of_reporting_is_understood() {
+        let usage = json!({"prompt_tokens": 10, "completion_tokens": 3, "prompt_cache_hit_tokens": 8});
+        let azure_opening = json!({"choices": [], "prompt_filter_results": []});
+        let (steps, progress) = stream(
+            1,
+            [azure_opening, json!({"choices": [{"finish_reason": "stop"}], "x_groq": {"usage": usage}})],
+        );
+        assert_eq!(
+            (steps, progress.usage_is_final, progress.usage.unwrap().cache_read),
+            ([Step::Pass; 2], true, 8)
+        );
+        assert_eq!(
+            stream(1, [json!({"x_groq": {"error": "over_capacity"}}), json!({"object": "error"})]).0,
+            [Step::Error; 2]
+        );
     }
 }

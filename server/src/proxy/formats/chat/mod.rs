@@ -3,49 +3,38 @@
 mod inspect;
 mod meter;
 
-use serde::Serialize;
 use serde_json::json;
-use spendgate_domain::{
-    admission::{Call, Permit},
-    config::ProviderKind,
-    refusal::Refusal,
-};
+use spendgate_domain::{admission::Permit, input::Invalid};
 
-use super::{ErrorReport, Format, Outbound, Summary};
-use crate::proxy::json::RequestJson;
+use super::{ErrorReport, Format, Gauge, Inbound, Outbound, Summary, openai};
 
 pub struct Chat;
 
 impl Format for Chat {
-    fn inspect(&self, request: &RequestJson) -> Result<Call, Refusal> {
-        Ok(inspect::request(&request.root())?)
+    fn inspect(&self, request: &Inbound, gauge: &mut Gauge) -> Result<(), Invalid> {
+        inspect::request(gauge, &request.json.root())
     }
 
-    fn outbound(&self, request: &RequestJson, permit: &Permit) -> Outbound {
-        let root = request.root();
-        let chosen_tier = root.get("service_tier").is_some_and(|tier| !inspect::is_standard_tier(&tier));
-        let mut body = request.rewrite(|name| match name {
-            "model" | "max_tokens" | "max_completion_tokens" | "stream_options" => false,
-            "service_tier" => chosen_tier,
-            _ => true,
-        });
-        body.set("model", &permit.model.upstream_model);
+    fn outbound(&self, request: &Inbound, permit: &Permit, pseudonym: &str) -> Outbound {
+        let replaced = ["max_tokens", "max_completion_tokens", "stream_options"];
+        let mut body = openai::rewrite(&request.json, permit, pseudonym, &replaced);
         body.set(permit.provider.cap_field().as_str(), &permit.output_cap);
-        // Left out, the tier would be the OpenAI project's setting, which may cost several times our price.
-        if permit.provider.kind == ProviderKind::OpenAi && !chosen_tier {
-            body.set("service_tier", &"default");
-        }
 
+        let root = request.json.root();
         let stream_meter = root.is_set("stream").then(|| {
             let asked = root.get("stream_options");
             let mut options = json!({"include_usage": true});
             if let Some(obfuscation) = asked.as_ref().and_then(|asked| asked.get("include_obfuscation")) {
                 options["include_obfuscation"] = obfuscation.flag().unwrap_or_default().into();
             }
-            body.set("stream_options", &options);
-            Box::new(meter::ChunkMeter::new(asked.is_some_and(|asked| asked.is_set("include_usage")))) as _
+            if permit.provider.preset().is_none_or(|preset| preset.habits().must_ask_for_usage) {
+                body.set("stream_options", &options);
+            }
+            let client_wants_usage = asked.is_some_and(|asked| asked.is_set("include_usage"));
+            let unfinished_choices = root.get("n").and_then(|n| n.positive_count().ok()).unwrap_or(1);
+            Box::new(meter::ChunkMeter { client_wants_usage, unfinished_choices }) as _
         });
-        Outbound { path: "/chat/completions", body: body.finish(), stream_meter }
+        Outbound::new("/chat/completions", body.finish(), stream_meter)
     }
 
     fn summarise(&self, body: &[u8]) -> serde_json::Result<Summary> {
@@ -53,34 +42,10 @@ impl Format for Chat {
     }
 
     fn error_body(&self, report: &ErrorReport) -> Vec<u8> {
-        #[derive(Serialize)]
-        struct Envelope<'a> {
-            error: Error<'a>,
-        }
-        #[derive(Serialize)]
-        struct Error<'a> {
-            message: &'a str,
-            r#type: &'static str,
-            param: Option<&'a str>,
-            code: &'static str,
-            spendgate: &'a ErrorReport<'a>,
-        }
+        openai::error_body(report)
+    }
 
-        let r#type = match report.status.as_u16() {
-            401 => "authentication_error",
-            402 => "insufficient_quota",
-            403 => "permission_error",
-            429 => "rate_limit_error",
-            500.. => "server_error",
-            _ => "invalid_request_error",
-        };
-        let error = Error {
-            message: report.message,
-            r#type,
-            param: report.facts.field,
-            code: report.code,
-            spendgate: report,
-        };
-        serde_json::to_vec(&Envelope { error }).unwrap_or_default()
+    fn reports_cache_lifetimes(&self) -> bool {
+        false
     }
 }

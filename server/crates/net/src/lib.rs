@@ -1,0 +1,74 @@
+//! Outgoing HTTP and HTTPS. Redirects are never followed.
+
+use std::{error::Error, sync::LazyLock, time::Duration};
+
+use http::{HeaderValue, Request, StatusCode, header::USER_AGENT};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::{Body, Bytes};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::{
+    client::legacy::connect::HttpConnector,
+    rt::{TokioExecutor, TokioTimer},
+};
+use rustls::{ClientConfig, RootCertStore};
+
+pub const OUR_NAME: HeaderValue = HeaderValue::from_static(concat!("spendgate/", env!("CARGO_PKG_VERSION")));
+const CONNECT_WITHIN: Duration = Duration::from_secs(10);
+/// Shorter than servers' own idle timeouts, so that we seldom write to a connection that is closing.
+const KEEP_IDLE: Duration = Duration::from_secs(50);
+
+pub type Client<B> = hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, B>;
+
+static TLS: LazyLock<Result<ClientConfig, rustls::Error>> = LazyLock::new(|| {
+    // The bundled roots work in an empty container, and the system's admit a private authority.
+    let mut roots = RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() };
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    let builder = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    Ok(builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth())
+});
+
+/// A client with its own pool of connections.
+pub fn client<B: Body<Data: Send> + Send>() -> Result<Client<B>, rustls::Error> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_WITHIN));
+    tcp.set_keepalive(Some(Duration::from_secs(30)));
+    let connector = HttpsConnectorBuilder::new()
+        .with_tls_config(TLS.clone()?)
+        .https_or_http()
+        .enable_http1()
+        .wrap_connector(tcp);
+    let mut client = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
+    Ok(client.pool_timer(TokioTimer::new()).pool_idle_timeout(KEEP_IDLE).build(connector))
+}
+
+/// One whole exchange, bounded in time and size. The error is a cause that can be shown: it never holds the URL.
+pub async fn fetch(
+    request: http::request::Builder,
+    body: String,
+    most_bytes: usize,
+    within: Duration,
+) -> Result<(StatusCode, Bytes), String> {
+    let request: Request<String> =
+        request.header(USER_AGENT, OUR_NAME).body(body).map_err(|_| "the address is not valid")?;
+    let exchange = async {
+        let client = client().map_err(|error| error.to_string())?;
+        let (head, body) = client.request(request).await.map_err(|error| root_cause(&error))?.into_parts();
+        let body = Limited::new(body, most_bytes).collect().await.map_err(|error| match error
+            .is::<LengthLimitError>()
+        {
+            true => format!("the answer is larger than {most_bytes} bytes"),
+            false => root_cause(&*error),
+        })?;
+        Ok((head.status, body.to_bytes()))
+    };
+    tokio::time::timeout(within, exchange)
+        .await
+        .map_err(|_| format!("no answer came within {} seconds", within.as_secs()))?
+}
+
+/// The innermost error, which is the one that says what happened.
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
+}
