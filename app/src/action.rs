@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use http::StatusCode;
-use leptos::prelude::ServerFnError;
+use leptos::prelude::{AnyView, RenderHtml, ServerFnError};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use spendgate_domain::input::Invalid;
 use spendgate_store::{
     Error, Result,
     admin::{Admin, documents::Edit},
+    operators::Role,
 };
 
 use crate::{
@@ -97,25 +98,54 @@ impl Done {
     }
 }
 
-/// Runs a change for a signed-in operator.
+/// Runs a change for a signed-in admin.
 pub async fn act<F: Future<Output = Result<Done>>>(
     change: impl FnOnce(Admin) -> F,
 ) -> Result<Outcome, ServerFnError> {
     let asker = Asker::current()?;
+    Ok(match guard(&asker, Role::Admin).await {
+        Ok(admin) => answer(&asker, change(admin).await),
+        Err(turned_away) => turned_away,
+    })
+}
+
+/// Runs a change to the operator's own sign-in, which a viewer may make too. It gets no admin operations.
+pub async fn act_on_own_account<F: Future<Output = Result<Done>>>(
+    change: impl FnOnce(Asker, String) -> F,
+) -> Result<Outcome, ServerFnError> {
+    let asker = Asker::current()?;
+    Ok(match guard(&asker, Role::Viewer).await {
+        Ok(admin) => answer(&asker, change(Asker::current()?, admin.actor().into()).await),
+        Err(turned_away) => turned_away,
+    })
+}
+
+/// Draws part of a page for the `Preview` island. `draw` must only read.
+pub async fn fragment<F: Future<Output = Result<AnyView>>>(
+    draw: impl FnOnce(Admin) -> F,
+) -> Result<Outcome, ServerFnError> {
+    let asker = Asker::current()?;
+    Ok(match guard(&asker, Role::Viewer).await {
+        Ok(admin) => draw(admin).await.map_or_else(
+            |error| answer(&asker, Err(error)),
+            |view| Outcome::Fragment { html: view.to_html() },
+        ),
+        Err(turned_away) => turned_away,
+    })
+}
+
+async fn guard(asker: &Asker, needed: Role) -> Result<Admin, Outcome> {
     if !asker.is_same_origin() {
-        return Ok(turn_away(StatusCode::FORBIDDEN, "this form was sent from another site"));
+        return Err(turn_away(StatusCode::FORBIDDEN, "this form was sent from another site"));
     }
-    let result = match asker.admin().await {
-        Ok(Some(admin)) => change(admin).await,
-        Ok(None) => {
-            return Ok(turn_away(
-                StatusCode::UNAUTHORIZED,
-                "you are signed out; sign in from another tab, then try again",
-            ));
-        }
-        Err(error) => Err(error),
-    };
-    Ok(answer(&asker, result))
+    match asker.operator().await.map_err(|error| answer(asker, Err(error)))? {
+        Some((admin, role)) if role == Role::Admin || needed == Role::Viewer => Ok(admin),
+        Some(_) => Err(turn_away(StatusCode::FORBIDDEN, "a viewer cannot change this")),
+        None => Err(turn_away(
+            StatusCode::UNAUTHORIZED,
+            "you are signed out; sign in from another tab, then try again",
+        )),
+    }
 }
 
 /// Runs one of the few steps that come before signing in. It gets no admin operations.

@@ -33,7 +33,9 @@ pub struct SpendChart {
     /// The last is the period that is still running.
     pub bars: Vec<Bar>,
     /// Dashed lines across the chart. Their labels are ours, never a user's text.
-    pub limits: Vec<(&'static str, Usd)>,
+    pub limits: Vec<(String, Usd)>,
+    /// Quieter lines, labelled on the left.
+    pub marks: Vec<(String, Usd)>,
 }
 
 impl Bar {
@@ -113,7 +115,7 @@ impl SpendChart {
     fn draw(&self, svg: &mut String, size: (u32, u32)) -> Result<(), Box<dyn std::error::Error>> {
         let tallest = self.bars.iter().map(|bar| dollars(bar.total())).fold(0.0, f64::max);
         // A limit far above the bars would flatten them.
-        let limits = self.limits.iter().map(|(label, usd)| (*label, dollars(*usd)));
+        let limits = self.limits.iter().map(|(label, usd)| (label.as_str(), dollars(*usd)));
         let limits: Vec<_> = limits.filter(|(_, limit)| tallest == 0.0 || *limit <= tallest * 8.0).collect();
         let top = limits.iter().map(|(_, limit)| *limit).fold(tallest, f64::max);
         let top = if top > 0.0 { top * 1.04 } else { 1.0 };
@@ -165,6 +167,14 @@ impl SpendChart {
                 &font.color(&LIMIT).pos(Pos::new(HPos::Right, VPos::Bottom)),
                 (right, y - 2),
             )?;
+        }
+        for (label, level) in
+            self.marks.iter().map(|(label, usd)| (label, dollars(*usd))).filter(|(_, level)| *level <= top)
+        {
+            let ((left, y), (right, _)) =
+                (chart.backend_coord(&(0.0, level)), chart.backend_coord(&(count, level)));
+            root.draw(&plotters::element::DashedPathElement::new([(left, y), (right, y)], 2, 4, LABEL))?;
+            root.draw_text(label, &font.pos(Pos::new(HPos::Left, VPos::Bottom)), (left + 2, y - 2))?;
         }
         Ok(root.present()?)
     }

@@ -14,7 +14,7 @@ use leptos_axum::ResponseOptions;
 use spendgate_store::{
     Error, Result, Store, Vault,
     admin::{Admin, prices::LARGEST_CATALOGUE_BYTES},
-    operators::{Operators, SESSION_LIFE},
+    operators::{Operators, Role, SESSION_LIFE},
 };
 use url::Url;
 
@@ -31,11 +31,14 @@ pub struct Site {
 }
 
 impl Site {
+    /// For routes outside Leptos that only read, which a viewer may do too.
+    pub async fn signed_in(&self, parts: &Parts) -> Option<Admin> {
+        Some(Asker { site: self.clone(), parts: parts.clone() }.operator().await.ok()??.0)
+    }
+
     /// Server functions read their whole body before any guard runs, so only an operator's upload may be large.
     pub async fn largest_body(&self, parts: &Parts) -> usize {
-        let asker = Asker { site: self.clone(), parts: parts.clone() };
-        let is_upload =
-            asker.path() == LoadCatalogue::PATH && asker.admin().await.is_ok_and(|admin| admin.is_some());
+        let is_upload = parts.uri.path() == LoadCatalogue::PATH && self.signed_in(parts).await.is_some();
         // Form encoding can triple a file's size.
         if is_upload { 3 * LARGEST_CATALOGUE_BYTES } else { 256_000 }
     }
@@ -54,9 +57,13 @@ impl Asker {
     }
 
     /// The admin operations, if an operator is signed in.
-    pub async fn admin(&self) -> Result<Option<Admin>> {
+    pub async fn operator(&self) -> Result<Option<(Admin, Role)>> {
         let Some(session) = self.session() else { return Ok(None) };
-        Ok(self.operators().signed_in(&session).await?.map(|email| self.site.store.admin(&email)))
+        Ok(self
+            .operators()
+            .signed_in(&session)
+            .await?
+            .map(|(email, role)| (self.site.store.admin(&email), role)))
     }
 
     /// Browsers name the page that a form was posted from, and no page can change that.

@@ -17,7 +17,7 @@ mod flash;
 mod guard;
 pub mod islands;
 #[cfg(feature = "ssr")]
-mod links;
+pub mod links;
 #[cfg(feature = "ssr")]
 mod pages;
 #[cfg(feature = "ssr")]

@@ -13,6 +13,12 @@ pub const MODEL: &str = "/admin/model";
 pub const PROVIDER: &str = "/admin/provider";
 pub const CONNECT: &str = "/admin/connect";
 pub const SETTINGS: &str = "/admin/settings";
+pub const ALERTS: &str = "/admin/alerts";
+pub const CHANNEL: &str = "/admin/channel";
+pub const AUDIT: &str = "/admin/audit";
+pub const START: &str = "/admin/start";
+pub const CALLS_CSV: &str = "/admin/export/calls.csv";
+pub const USERS_CSV: &str = "/admin/export/users.csv";
 pub const SIGN_IN: &str = "/admin/sign-in";
 pub const SETUP: &str = "/admin/setup";
 

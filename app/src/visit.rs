@@ -10,6 +10,7 @@ use spendgate_domain::{
 use spendgate_store::{
     Error, Result,
     admin::{Admin, page::Paging},
+    operators::Role,
 };
 
 use crate::{
@@ -24,6 +25,7 @@ const ROWS_A_PAGE: u64 = 50;
 /// What a page is drawn from.
 pub struct Visit {
     pub admin: Admin,
+    pub role: Role,
     pub asker: Asker,
     pub config: Config,
     pub now: Timestamp,
@@ -66,7 +68,7 @@ pub type Drawing<'a> = std::pin::Pin<Box<dyn Future<Output = Result<Content>> + 
 pub fn page(
     section: Section,
     draw: fn(&Visit) -> Drawing<'_>,
-) -> impl Fn() -> AnyView + Clone + Send + 'static {
+) -> impl Fn() -> AnyView + Send + Sync + 'static {
     move || {
         Suspend::new(async move { load(section, draw).await.unwrap_or_else(|error| failure_page(&error)) })
             .into_any()
@@ -75,12 +77,12 @@ pub fn page(
 
 async fn load(section: Section, draw: fn(&Visit) -> Drawing<'_>) -> Result<AnyView> {
     let asker = Asker::current()?;
-    let Some(admin) = asker.admin().await? else {
+    let Some((admin, role)) = asker.operator().await? else {
         redirect(&links::with(links::SIGN_IN, &[("next", asker.path_and_query())]));
         return Ok(().into_any());
     };
     admin.catch_up().await;
-    let visit = Visit { config: admin.config().await?, now: admin.now(), admin, asker };
+    let visit = Visit { config: admin.config().await?, now: admin.now(), admin, role, asker };
     let content = draw(&visit).await.unwrap_or_else(|error| failure(&error));
     Ok(signed_in_page(&visit, section, content))
 }

@@ -10,11 +10,11 @@ const BINARY = resolve(process.env.SPENDGATE_BIN ?? fileURLToPath(new URL("../..
 const ADMIN_TOKEN = "an-admin-token-of-more-than-32-characters";
 
 /** Runs the binary in an empty folder. `link` is the one that it prints for setting up or signing in. */
-export async function startSpendgate(command = "serve", flags = []) {
+export async function startSpendgate(command = "serve", env = {}) {
   const folder = await mkdtemp(join(tmpdir(), "spendgate-test-"));
-  const child = spawn(BINARY, [command, "--listen", "127.0.0.1:0", ...flags], {
+  const child = spawn(BINARY, [command, "--listen", "127.0.0.1:0"], {
     cwd: folder,
-    env: { SPENDGATE_ADMIN_TOKEN: ADMIN_TOKEN, TMPDIR: folder },
+    env: { SPENDGATE_ADMIN_TOKEN: ADMIN_TOKEN, TMPDIR: folder, ...env },
     stdio: ["ignore", "pipe", "inherit"],
   });
   let link;

@@ -37,6 +37,7 @@ test("an error appears beside its field, and what was typed is kept", async () =
 test("saving an untouched form changes nothing", async () => {
   await spendgate.admin("PATCH", "plans/pro", { models: ["a/b"], limits: { tokens_per_day: "unlimited", usd_per_month: "1234.5" } });
   await spendgate.admin("PATCH", "users/kept", { plan: "pro", plan_until: "2099-01-31T09:30:00Z", limits: { concurrency: 0 } });
+  await spendgate.admin("PUT", "alert-channels/chat", { kind: "slack", url: "http://127.0.0.1:1/a", kinds: ["plan.unknown"] });
   const audit = await spendgate.admin("GET", "audit");
   for (const [path, button] of [
     ["/plan?id=free", "Save plan"],
@@ -45,6 +46,8 @@ test("saving an untouched form changes nothing", async () => {
     ["/model?id=a%2Fb", "Save model"],
     ["/user?id=kept", "Save user"],
     ["/budget", "Save budget"],
+    ["/alerts", "Save rules"],
+    ["/channel?id=chat", "Save channel"],
     ["/settings", "Save settings"],
   ]) {
     await page.goto(`${spendgate.url}/admin${path}`);

@@ -5,27 +5,36 @@ import { promisify } from "node:util";
 
 import OpenAI from "openai";
 
-import { createOperator, fill, flipSwitch, follow, launchBrowser, newPage, submit } from "../support/browser.js";
+import { createOperator, fill, flipSwitch, follow, hydrated, launchBrowser, newPage, submit } from "../support/browser.js";
 import { ANSWER, startProvider } from "../support/provider.js";
 import { startSpendgate } from "../support/server.js";
 
 test("from an empty folder to an enforced limit, in a browser and with the official SDK", async (t) => {
   const [spendgate, provider, browser] = await Promise.all([startSpendgate(), startProvider(), launchBrowser()]);
   t.after(() => Promise.all([spendgate.stop(), provider.stop(), browser.close()]));
-  const page = await newPage(browser);
+  const page = await newPage(browser, { timezoneId: "Europe/Madrid" });
 
   await createOperator(page, spendgate.link);
-  await follow(page, "Add a provider");
-  await fill(page, { Name: "openai", "Base URL": `${provider.url}/v1/`, "API key": " sk-the-real-key " });
-  await submit(page, "Save provider");
-  await fill(page, { "Model name": "gpt-test", "Input price": "$2.50", "Output price": "10" });
-  await submit(page, "Save model");
-  await fill(page, { "Name for a new key": "Backend" });
+  await hydrated(page);
+  await fill(page, { "Base URL": `${provider.url}/v1/`, "API key": "sk-the-wrong-key" });
+  await page.getByRole("button", { name: "Connect" }).click();
+  await page.getByText("Was refused by the provider").waitFor();
+  await fill(page, { "API key": " sk-the-real-key " });
+  await submit(page, "Connect");
+  await page.getByLabel("gpt-4o-mini").check();
+  await submit(page, "Add models");
+  await hydrated(page);
+  await fill(page, { "Last month's AI bill, in dollars": "$180" });
+  await page.getByRole("button", { name: "Use this" }).click();
+  await submit(page, "Set budget");
+  assert.equal((await spendgate.admin("GET", "settings")).timezone, "Europe/Madrid");
   await submit(page, "Create key");
   const apiKey = await page.locator("#secret").textContent();
   const snippet = await page.locator("#snippet-sdk").textContent();
   await page.reload();
   assert.ok(!(await page.content()).includes(apiKey), "the key is shown only once");
+
+  await page.getByText("Waiting for your first call").waitFor();
 
   // The page's own snippet streams the first answer.
   const env = { SPENDGATE_SERVICE_KEY: apiKey };
@@ -33,12 +42,18 @@ test("from an empty folder to an enforced limit, in a browser and with the offic
   assert.equal(run.stdout, ANSWER);
   assert.equal(provider.seen[0].headers.authorization, "Bearer sk-the-real-key");
 
+  await page.getByText("Your first call came through").waitFor();
+  await follow(page, "See the overview");
+  await follow(page, "Set the provider's hard limit");
+  await fill(page, { "The limit that you set there, in dollars a month": "400" });
+  await submit(page, "Save provider");
   await follow(page, "Overview");
-  assert.match(await page.locator(".stat", { hasText: "Spent today" }).innerText(), /\$0\.00075 of \$10\.00/);
+  await page.getByText("6 of 7 layers are in place").waitFor();
+  assert.match(await page.locator(".stat", { hasText: "Spent today" }).innerText(), /\$0\.000045 of \$12\.00/);
   assert.match(await page.getByRole("row", { name: "alice" }).innerText(), /49 of 50 left today/);
 
   const openai = new OpenAI({ baseURL: `${spendgate.url}/v1`, apiKey, defaultHeaders: { "Spendgate-User": "alice" } });
-  const ask = () => openai.chat.completions.create({ model: "gpt-test", messages: [{ role: "user", content: "Hello" }] });
+  const ask = () => openai.chat.completions.create({ model: "gpt-4o-mini", messages: [{ role: "user", content: "Hello" }] });
   async function editFreePlan(values) {
     await follow(page, "Plans");
     await follow(page, "Free");

@@ -7,8 +7,7 @@ CREATE TABLE head (
     -- Makes every fold a real write, which is what proves readiness.
     folds INTEGER NOT NULL DEFAULT 0,
     -- A known text sealed with the secret key, so that a wrong key is noticed at start-up.
-    key_check BLOB,
-    setup_token_hash BLOB
+    key_check BLOB
 ) STRICT;
 
 -- Providers, models, plans, the budget, the switch and the settings, as the admin API's JSON.
@@ -31,6 +30,7 @@ CREATE TABLE audit (
     body_before TEXT,
     body_after TEXT
 ) STRICT;
+CREATE INDEX audit_by_subject ON audit (kind, subject);
 
 CREATE TABLE users (
     id TEXT PRIMARY KEY,
@@ -44,14 +44,23 @@ CREATE TABLE users (
     period_anchor TEXT,
     blocked INTEGER NOT NULL DEFAULT 0,
     suspended_models TEXT,
-    limits TEXT
+    limits TEXT,
+    grants TEXT
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX users_by_age ON users (created_at);
+
+-- Erased users whose running counters must be kept until `due_at`.
+CREATE TABLE erasures (
+    user_id TEXT PRIMARY KEY,
+    due_at INTEGER NOT NULL
+) STRICT;
 
 CREATE TABLE keys (
     id TEXT PRIMARY KEY,
     hash BLOB NOT NULL UNIQUE,
-    -- NULL for a service key.
+    -- A user's key has a user, an admin token has a scope, and a service key has neither.
     user_id TEXT REFERENCES users (id),
+    scope TEXT,
     name TEXT NOT NULL,
     hint TEXT NOT NULL,
     created_at INTEGER NOT NULL
@@ -61,7 +70,16 @@ CREATE INDEX keys_by_user ON keys (user_id, id);
 CREATE TABLE operators (
     email TEXT PRIMARY KEY,
     password_hash TEXT NOT NULL,
+    role TEXT NOT NULL,
     created_at INTEGER NOT NULL
+) STRICT;
+
+-- One-time links for choosing a password. The first operator's has an empty address.
+CREATE TABLE invitations (
+    email TEXT PRIMARY KEY,
+    role TEXT NOT NULL,
+    token_hash BLOB NOT NULL,
+    expires_at INTEGER NOT NULL
 ) STRICT;
 
 CREATE TABLE operator_sessions (
@@ -93,12 +111,15 @@ CREATE TABLE calls (
     plan TEXT NOT NULL,
     model TEXT NOT NULL,
     outcome TEXT NOT NULL,
+    provider_status INTEGER,
     input_tokens INTEGER NOT NULL,
     output_tokens INTEGER NOT NULL,
     usd INTEGER NOT NULL,
     estimated INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX calls_by_user ON calls (user_id);
+CREATE INDEX calls_by_model ON calls (model);
+CREATE INDEX unusual_calls ON calls (outcome) WHERE outcome <> 'ok';
 
 -- The empty user id counts everyone. A running period's rows lie together, so history does not slow writes.
 CREATE TABLE counters (
@@ -111,19 +132,22 @@ CREATE TABLE counters (
     refused INTEGER NOT NULL,
     rate_level INTEGER NOT NULL,
     rate_at INTEGER NOT NULL,
+    -- That of the user's last call in the period.
+    plan TEXT NOT NULL,
     PRIMARY KEY (period, ends_at, user_id)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX counters_by_user ON counters (user_id, ends_at);
 
--- `day` is the date in the configured zone when the call began.
-CREATE TABLE daily_spend (
-    day TEXT NOT NULL,
+-- By day and by hour. `starts` is the local clock's reading, stored as if it were UTC.
+CREATE TABLE spend (
+    span TEXT NOT NULL,
+    starts INTEGER NOT NULL,
     plan TEXT NOT NULL,
     model TEXT NOT NULL,
     calls INTEGER NOT NULL,
     tokens INTEGER NOT NULL,
     usd INTEGER NOT NULL,
-    PRIMARY KEY (day, plan, model)
+    PRIMARY KEY (span, starts, plan, model)
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE refusals (
@@ -155,10 +179,28 @@ CREATE TABLE catalogue (
 ) STRICT;
 
 CREATE TABLE alerts (
-    id INTEGER PRIMARY KEY,
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
     at INTEGER NOT NULL,
     kind TEXT NOT NULL,
     once_key TEXT NOT NULL,
+    level INTEGER NOT NULL,
+    user_id TEXT,
     data TEXT NOT NULL,
-    UNIQUE (kind, once_key)
+    -- Whether who drove it has been added to `data`.
+    is_complete INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (kind, once_key, level)
 ) STRICT;
+
+-- The outbox.
+CREATE TABLE deliveries (
+    alert_id INTEGER NOT NULL REFERENCES alerts (id) ON DELETE CASCADE,
+    channel TEXT NOT NULL,
+    state TEXT NOT NULL,
+    due_at INTEGER NOT NULL,
+    attempts INTEGER NOT NULL DEFAULT 0,
+    tried_at INTEGER,
+    error TEXT,
+    PRIMARY KEY (alert_id, channel)
+) STRICT;
+CREATE INDEX pending_deliveries ON deliveries (due_at) WHERE state = 'pending';
+CREATE INDEX deliveries_by_channel ON deliveries (channel, tried_at);

@@ -3,10 +3,10 @@
 use std::{env, path::PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use secrecy::SecretString;
 use spendgate_domain::config::SwitchState;
-use spendgate_store::Location;
+use spendgate_store::{Location, operators::Role};
 use url::Url;
 
 const SHORTEST_SECRET: usize = 32;
@@ -16,6 +16,18 @@ const SHORTEST_SECRET: usize = 32;
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+    /// error, warn, info, or debug for a line about every call
+    #[arg(long, global = true, env = "SPENDGATE_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
+    pub log_level: tracing::Level,
+    /// How log lines are written
+    #[arg(long, global = true, env = "SPENDGATE_LOG_FORMAT", default_value = "text", ignore_case = true)]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 const AFTER_HELP: &str = "\
@@ -48,15 +60,47 @@ pub enum Command {
         #[command(flatten)]
         data: DataArgs,
     },
+    /// Recover access to the dashboard
+    Operator {
+        #[command(subcommand)]
+        command: OperatorCommand,
+        #[command(flatten)]
+        web: WebArgs,
+        #[command(flatten)]
+        data: DataArgs,
+    },
+    /// Fill a new database with 30 days of made-up calls, for measuring
+    #[command(hide = true)]
+    Generate {
+        #[arg(long, default_value_t = 10_000_000)]
+        calls: u64,
+        #[arg(long, default_value_t = 200_000)]
+        users: u32,
+        #[command(flatten)]
+        data: DataArgs,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum OperatorCommand {
+    /// Print a link with which a new operator chooses a password
+    Add {
+        email: String,
+        /// admin or viewer
+        #[arg(long, env = "SPENDGATE_ROLE", default_value = "admin")]
+        role: Role,
+    },
+    /// Print a link with which an operator chooses a new password
+    ResetPassword { email: String },
 }
 
 #[derive(Args)]
 pub struct WebArgs {
     /// The address to listen on [default: 127.0.0.1:8080, or 0.0.0.0:$PORT if PORT is set]
-    #[arg(long, env = "SPENDGATE_LISTEN", value_name = "HOST:PORT")]
+    #[arg(long, global = true, env = "SPENDGATE_LISTEN", value_name = "HOST:PORT")]
     listen: Option<String>,
     /// The address that browsers use, when a proxy is in front
-    #[arg(long, env = "SPENDGATE_PUBLIC_URL", value_name = "URL")]
+    #[arg(long, global = true, env = "SPENDGATE_PUBLIC_URL", value_name = "URL")]
     public_url: Option<String>,
     /// The largest request body that is accepted, in megabytes
     #[arg(long, env = "SPENDGATE_MAX_BODY_MB", default_value_t = 20, value_name = "MB")]
@@ -67,10 +111,10 @@ pub struct WebArgs {
 #[derive(Args)]
 pub struct DataArgs {
     /// The folder for the database and the secret key [default: ./spendgate-data]
-    #[arg(long, env = "SPENDGATE_DATA_DIR", value_name = "FOLDER")]
+    #[arg(long, global = true, env = "SPENDGATE_DATA_DIR", value_name = "FOLDER")]
     data_dir: Option<String>,
     /// sqlite:PATH [default: spendgate.db in the data folder]
-    #[arg(long, env = "SPENDGATE_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    #[arg(long, global = true, env = "SPENDGATE_DATABASE_URL", hide_env_values = true, value_name = "URL")]
     database_url: Option<String>,
 }
 

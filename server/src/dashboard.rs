@@ -14,8 +14,10 @@ use http::{
 };
 use leptos::prelude::{LeptosOptions, provide_context};
 use leptos_axum::{LeptosRoutes, generate_route_list};
-use spendgate_app::{Pages, Site, document};
+use spendgate_app::{Pages, Site, document, links};
 use tower_http::{compression::CompressionLayer, set_header::SetResponseHeaderLayer};
+
+use crate::admin_api::exports;
 
 const ASSETS: &str = concat!("admin/assets/", env!("ASSETS_VERSION"));
 
@@ -32,6 +34,10 @@ pub fn routes(site: Site) -> Router {
         move || document(options.clone())
     };
     let body_limit = middleware::map_request_with_state(site.clone(), limit_body);
+    let downloads = Router::new()
+        .route(links::CALLS_CSV, get(exports::calls))
+        .route(links::USERS_CSV, get(exports::user_costs))
+        .route_layer(middleware::map_request_with_state(site.clone(), require_operator));
     let pages = Router::new()
         .leptos_routes_with_context(
             &options,
@@ -50,7 +56,7 @@ pub fn routes(site: Site) -> Router {
         .route("/islands_bg.wasm", asset("application/wasm", built!("islands_bg.wasm")))
         .route("/icon.svg", asset("image/svg+xml", include_bytes!("../../style/icon.svg")))
         .route_layer(CompressionLayer::new());
-    pages.nest(&format!("/{ASSETS}"), assets).route("/", get(Redirect::to("/admin")))
+    pages.merge(downloads).nest(&format!("/{ASSETS}"), assets).route("/", get(Redirect::to("/admin")))
 }
 
 fn asset(content_type: &'static str, bytes: &'static [u8]) -> MethodRouter {
@@ -65,4 +71,11 @@ async fn limit_body(State(site): State<Site>, request: Request) -> Request {
     let (parts, body) = request.into_parts();
     let limit = site.largest_body(&parts).await;
     Request::from_parts(parts, Body::new(http_body_util::Limited::new(body, limit)))
+}
+
+async fn require_operator(State(site): State<Site>, request: Request) -> Result<Request, Redirect> {
+    let (mut parts, body) = request.into_parts();
+    let admin = site.signed_in(&parts).await.ok_or_else(|| Redirect::to(links::SIGN_IN))?;
+    parts.extensions.insert(admin);
+    Ok(Request::from_parts(parts, body))
 }

@@ -2,10 +2,12 @@
 
 mod admin_api;
 mod cli;
+mod commands;
 mod dashboard;
 mod demo;
 mod health;
 mod listener;
+mod metrics;
 mod proxy;
 mod serve;
 
@@ -13,11 +15,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use serde_json::json;
-use spendgate_domain::config::SwitchState;
-use spendgate_store::admin::Admin;
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::cli::{Cli, Command, DataArgs};
+use crate::cli::{Cli, Command, LogFormat};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -34,24 +35,24 @@ fn main() -> ExitCode {
 
 #[tokio::main]
 async fn run(cli: Cli) -> Result<()> {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    let logs = tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .with_max_level(cli.log_level);
+    match cli.log_format {
+        LogFormat::Text => logs.finish().with(only_ours()).init(),
+        LogFormat::Json => logs.json().flatten_event(true).finish().with(only_ours()).init(),
+    }
     match cli.command {
         Command::Serve { web, data } => serve::run(&web, &data).await,
         Command::Demo { web } => demo::run(&web).await,
-        Command::Switch { state, reason, data } => flip_switch(state, &reason, &data).await,
+        Command::Switch { state, reason, data } => commands::flip_switch(state, &reason, &data).await,
+        Command::Operator { command, web, data } => commands::operator(command, &web, &data).await,
+        Command::Generate { calls, users, data } => demo::generate(&data, calls, users).await,
     }
 }
 
-async fn flip_switch(state: SwitchState, reason: &str, data: &DataArgs) -> Result<()> {
-    let admin = Admin::offline(&data.location()?, "command line").await?;
-    admin.set_switch(json!({"state": state, "reason": reason})).await?;
-    println!(
-        "{}",
-        match state {
-            SwitchState::Open => "AI calls are open to all plans.",
-            SwitchState::PaidOnly => "AI calls are open to paid plans only.",
-            SwitchState::Paused => "All AI calls are paused.",
-        }
-    );
-    Ok(())
+/// Libraries' own debug logs can hold headers and addresses, which may be secrets.
+fn only_ours() -> Targets {
+    Targets::new().with_target("spendgate", Level::TRACE).with_default(Level::ERROR)
 }

@@ -1,6 +1,6 @@
 //! Putting the server together, and taking it apart.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use axum::Router;
@@ -12,6 +12,7 @@ use crate::{
     admin_api,
     cli::{self, DataArgs, WebArgs},
     dashboard, health, listener,
+    metrics::Metrics,
     proxy::{self, Proxy},
 };
 
@@ -29,8 +30,8 @@ pub struct Server {
 pub async fn run(web: &WebArgs, data: &DataArgs) -> Result<()> {
     let (location, secret_key) = (data.location()?, cli::secret("SPENDGATE_SECRET_KEY")?);
     let server = Server::bind(web).await?;
-    let store = Store::open(&location, secret_key, Clock::system()).await?;
     let url = server.url();
+    let store = Store::open(&location, secret_key, Clock::system(), &url).await?;
     println!("Spendgate is running. Point your AI SDK at {url}/v1");
     match store.operators.issue_setup_token().await? {
         Some(token) => println!("Create the first operator: {url}/admin/setup?token={token}"),
@@ -62,18 +63,20 @@ impl Server {
 
     /// Answers until told to stop, then lets running calls end.
     pub async fn serve(self, store: Store, more_routes: Router, is_demo: bool) -> Result<()> {
-        let proxy = Proxy::new(store.clone(), self.max_body_bytes)?;
+        let metrics = Arc::new(Metrics::new(store.ledger.clone()));
+        let proxy = Proxy::new(store.clone(), metrics.clone(), self.max_body_bytes)?;
         let site = Site { store: store.clone(), public_origin: self.public_origin, is_demo };
         let router = proxy::routes(proxy.clone())
             .merge(health::routes(store.ledger.clone()))
             .merge(dashboard::routes(site))
             .merge(more_routes)
-            .nest("/admin/api/v1", admin_api::routes(store.clone(), self.admin_token.as_ref()))
+            .nest("/admin/api/v1", admin_api::routes(store.clone(), metrics, self.admin_token.as_ref()))
             .fallback(proxy::no_such_route);
 
-        let sweeper = tokio::spawn(sweep_regularly(store.clone()));
+        let jobs =
+            [tokio::spawn(sweep_regularly(store.clone())), tokio::spawn(store.clone().deliver_alerts())];
         listener::serve(self.listener, router, proxy.calls_have_ended()).await?;
-        sweeper.abort();
+        jobs.iter().for_each(|job| job.abort());
         store.close().await;
         Ok(())
     }

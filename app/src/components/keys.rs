@@ -1,27 +1,37 @@
-//! Listing, creating and revoking keys, whether a user's or the app's own.
+//! Listing, creating and revoking keys: a user's, the app's own, or admin tokens.
 
 use leptos::{prelude::*, server_fn::ServerFn};
-use serde_json::json;
 use spendgate_domain::user::UserId;
-use spendgate_store::admin::page::Paging;
+use spendgate_store::admin::{keys::Holder, page::Paging};
 
 use super::{
-    fields::{Hidden, Text, shown},
-    widgets::{Dialog, cells, table},
+    fields::{Hidden, Select, Text, choices},
+    widgets::{Dialog, badge, cells, table},
 };
 use crate::{
     action::{Done, Fields, act},
     islands::{Form, Outcome},
+    links,
     visit::Visit,
 };
 
 #[server(prefix = "/admin/fn", endpoint = "create-key")]
-async fn create_key(#[server(flatten)] form: Fields) -> Result<Outcome, ServerFnError> {
+pub async fn create_key(#[server(flatten)] form: Fields) -> Result<Outcome, ServerFnError> {
     act(|admin| async move {
         let owner: Option<UserId> =
             (!form.get("user").is_empty()).then(|| form.parsed("user")).transpose()?;
-        let created = admin.create_key(owner.as_ref(), json!({"name": form.get("name")})).await?;
-        Ok(Done::revealing("Here is the new key.", created.key))
+        let holder = owner.as_ref().map_or(
+            if form.given("scope").is_some() { Holder::Admin } else { Holder::Service },
+            Holder::User,
+        );
+        let done = Done::revealing(
+            "Here is the new key.",
+            admin.create_key(holder, form.patch(&["name", "scope"])).await?.key,
+        );
+        Ok(match form.given("next") {
+            Some(next) => done.at(links::within_dashboard(next)),
+            None => done,
+        })
     })
     .await
 }
@@ -35,9 +45,8 @@ async fn revoke_key(#[server(flatten)] form: Fields) -> Result<Outcome, ServerFn
     .await
 }
 
-/// One user's keys or, with no owner, the service keys.
-pub async fn keys(visit: &Visit, owner: Option<&UserId>) -> spendgate_store::Result<AnyView> {
-    let keys = visit.admin.keys(owner, &Paging::first(1000)).await?.items;
+pub async fn keys(visit: &Visit, holder: Holder<'_>) -> spendgate_store::Result<AnyView> {
+    let keys = visit.admin.keys(holder, &Paging::first(1000)).await?.items;
     let rows = keys.into_iter().map(|key| {
         let revoke = view! {
             <button class="link danger" popovertarget=key.id.clone()>"Revoke"</button>
@@ -46,15 +55,24 @@ pub async fn keys(visit: &Visit, owner: Option<&UserId>) -> spendgate_store::Res
                 <Hidden name="id" value=key.id />
             </Dialog>
         };
-        cells![key.name, view! { <code>{key.hint}</code> }, visit.date(key.created_at), revoke]
+        let name = (key.name, " ", key.scope.map(|scope| badge("", scope.as_str())));
+        cells![name, view! { <code>{key.hint}</code> }, visit.date(key.created_at), revoke]
     });
-    let (user, example) = (shown(owner), if owner.is_some() { "Laptop" } else { "Production backend" });
+    let scopes =
+        choices([("read", "Read only"), ("users", "Read, and change users"), ("full", "Full access")]);
+    let (example, whose) = match holder {
+        Holder::User(user) => ("Laptop", view! { <Hidden name="user" value=user.to_string() /> }.into_any()),
+        Holder::Service => ("Production backend", ().into_any()),
+        Holder::Admin => {
+            ("Prometheus", view! { <Select name="scope" label="Scope" choices=scopes /> }.into_any())
+        }
+    };
     Ok(view! {
         {table([("Name", "wrap"), ("Key", ""), ("Created", "minor"), ("Actions", "controls")], rows, "There are no keys yet.")}
         <Form action=CreateKey::PATH>
             <div class="inline-form">
-                <Hidden name="user" value=user />
                 <Text name="name" label="Name for a new key" placeholder=example required=true />
+                {whose}
                 <button class="button primary">"Create key"</button>
             </div>
         </Form>

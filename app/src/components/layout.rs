@@ -3,6 +3,8 @@
 use leptos::{prelude::*, server_fn::ServerFn};
 use leptos_meta::Title;
 
+use spendgate_store::operators::Role;
+
 use super::switch::{switch_banner, switch_control};
 use crate::{
     flash::Flash,
@@ -19,20 +21,24 @@ pub enum Section {
     Users,
     Plans,
     Budget,
+    Alerts,
     Calls,
     Models,
     Connect,
+    Audit,
     Settings,
 }
 
-const NAVIGATION: [(Section, &str, &str); 8] = [
+const NAVIGATION: [(Section, &str, &str); 10] = [
     (Section::Overview, "Overview", links::OVERVIEW),
     (Section::Users, "Users", links::USERS),
     (Section::Plans, "Plans", links::PLANS),
     (Section::Budget, "Budget", links::BUDGET),
+    (Section::Alerts, "Alerts", links::ALERTS),
     (Section::Calls, "Calls", links::CALLS),
     (Section::Models, "Models", links::MODELS),
     (Section::Connect, "Connect your app", links::CONNECT),
+    (Section::Audit, "Audit log", links::AUDIT),
     (Section::Settings, "Settings", links::SETTINGS),
 ];
 
@@ -55,17 +61,21 @@ impl Content {
 
 pub fn signed_in_page(visit: &Visit, section: Section, Content { title, note, body }: Content) -> AnyView {
     let link = |(each, label, href)| view! { <a href=href aria-current=(each == section).then_some("page")>{label}</a> };
-    let operator = visit.admin.actor().to_owned();
+    let (operator, is_viewer) = (visit.admin.actor().to_owned(), visit.role == Role::Viewer);
     view! {
         <Title text=format!("{title} · Spendgate") />
         <a class="skip" href="#content">"Skip to the content"</a>
-        <div class="frame">
+        <div class="frame" class:viewing=is_viewer>
             <aside class="sidebar">
                 <a class="brand" href=links::OVERVIEW>"Spendgate"</a>
-                <nav aria-label="Sections">{NAVIGATION.map(link)}</nav>
-                <div class="account">
-                    <span>{operator}</span>
-                    <Form action=SignOut::PATH><button class="link">"Sign out"</button></Form>
+                <button class="button small menu-button own" popovertarget="menu">"Menu"</button>
+                <div id="menu" popover="auto">
+                    <nav aria-label="Sections">{NAVIGATION.map(link)}</nav>
+                    <div class="account">
+                        <span>{operator}</span>
+                        {is_viewer.then(|| view! { <span>"Viewer: you cannot make changes"</span> })}
+                        <Form action=SignOut::PATH><button class="link own">"Sign out"</button></Form>
+                    </div>
                 </div>
             </aside>
             <main id="content">

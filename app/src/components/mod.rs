@@ -1,5 +1,8 @@
 //! Pieces that several pages share.
 
+pub mod alerts;
+pub mod checklist;
+pub mod editor;
 pub mod fields;
 pub mod keys;
 pub mod layout;
@@ -7,4 +10,5 @@ pub mod limits;
 pub mod records;
 pub mod spend;
 pub mod switch;
+pub mod user_actions;
 pub mod widgets;

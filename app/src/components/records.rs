@@ -1,6 +1,6 @@
 //! How users, calls and refusals appear in lists.
 
-use leptos::prelude::*;
+use leptos::{prelude::*, server_fn::ServerFn};
 use spendgate_domain::{
     input::Count, limits::Metric, money::Usd, refusal::Code, settlement::Outcome, standing::QuotaView,
     user::UserId, wording,
@@ -12,10 +12,15 @@ use spendgate_store::admin::{
 };
 
 use super::{
+    fields::{Hidden, Text},
     limits::limit_label,
-    widgets::{Gauge, badge, cells, table},
+    widgets::{Dialog, Gauge, badge, cells, table},
 };
-use crate::{links, visit::Visit};
+use crate::{
+    action::{Done, Fields, act},
+    islands, links,
+    visit::Visit,
+};
 
 pub fn user_link(id: &UserId, name: Option<&str>) -> AnyView {
     let text = name.unwrap_or(id.as_str()).to_owned();
@@ -67,6 +72,7 @@ pub fn outcome_words(outcome: Outcome) -> (&'static str, &'static str) {
         Outcome::Ok => ("good", "Answered"),
         Outcome::ClientLeft => ("", "Client left"),
         Outcome::ProviderError => ("bad", "Provider error"),
+        Outcome::KeyRefused => ("bad", "Key or credit refused"),
         Outcome::NotSent => ("bad", "Not sent"),
         Outcome::Broken => ("bad", "Broke off"),
         Outcome::NoUsage => ("warning", "No usage reported"),
@@ -75,30 +81,55 @@ pub fn outcome_words(outcome: Outcome) -> (&'static str, &'static str) {
     }
 }
 
-pub fn calls_table(visit: &Visit, calls: &[CallRecord]) -> AnyView {
+#[server(prefix = "/admin/fn", endpoint = "adjust-call")]
+async fn adjust_call(#[server(flatten)] form: Fields) -> Result<islands::Outcome, ServerFnError> {
+    act(|admin| async move {
+        admin.adjust_call(form.get("id"), form.patch(&["usd", "input_tokens", "output_tokens"])).await?;
+        Ok(Done::saying("The charge and its totals are corrected."))
+    })
+    .await
+}
+
+fn estimate(call: &CallRecord) -> AnyView {
+    let (id, call) = (call.id.to_string(), call.clone());
+    view! {
+        <button class="badge warning" popovertarget=id.clone() title="Adjust this estimate">"Estimate"</button>
+        <Dialog id=id.clone() title="Correct this estimate" action=AdjustCall::PATH confirm="Adjust">
+            <p>"Enter what the provider's own records show for this call."</p>
+            <Hidden name="id" value=id />
+            <Text name="usd" label="Cost, in dollars" value=call.usd.to_string() required=true />
+            <Text name="input_tokens" label="Input tokens" value=call.input_tokens.to_string() />
+            <Text name="output_tokens" label="Output tokens" value=call.output_tokens.to_string() />
+        </Dialog>
+    }
+    .into_any()
+}
+
+/// On one user's own page there is no need to name them.
+pub fn calls_table(visit: &Visit, calls: &[CallRecord], with_user: bool) -> AnyView {
     let row = |call: &CallRecord| {
         let (tone, outcome) = outcome_words(call.outcome);
         let ended = call.outcome != Outcome::Running;
         cells![
             view! { <time title=call.id.to_string()>{visit.time(call.at)}</time> },
-            user_link(&call.user, None),
+            with_user.then(|| user_link(&call.user, None)),
             call.model.clone(),
             badge(tone, outcome),
             ended.then(|| Count(call.input_tokens).to_string()),
             ended.then(|| Count(call.output_tokens).to_string()),
-            (call.estimated.then(|| badge("warning", "Estimate")), ended.then(|| call.usd.pretty())),
+            (call.estimated.then(|| estimate(call)), if ended { call.usd.pretty() } else { "…".into() }),
         ]
     };
     let columns = [
-        ("Time", ""),
-        ("User", "main"),
+        ("Time", "wrap"),
+        ("User", if with_user { "main" } else { "absent" }),
         ("Model", "minor"),
-        ("Outcome", "minor"),
+        ("Outcome", if with_user { "minor" } else { "" }),
         ("Tokens in", "number minor"),
         ("Tokens out", "number minor"),
         ("Cost", "number"),
     ];
-    table(columns, calls.iter().map(row), "No calls yet.")
+    table(columns, calls.iter().map(row), "There are no calls to show.")
 }
 
 pub fn reason_words(reason: &Reason) -> String {
@@ -124,12 +155,17 @@ pub fn reason_words(reason: &Reason) -> String {
     }
 }
 
-pub fn refusals_table(visit: &Visit, refusals: &[RefusalRecord]) -> AnyView {
+pub fn refusals_table(visit: &Visit, refusals: &[RefusalRecord], with_user: bool) -> AnyView {
     let row = |refusal: &RefusalRecord| {
         let who = (user_link(&refusal.user, None), refusal.paid.then(|| badge("warning", "Paying")));
         let minute = visit.zone().local(refusal.at).format("%-d %b, %H:%M").to_string();
         cells![minute, who, reason_words(&refusal.reason), Count(refusal.reason.count).to_string()]
     };
-    let columns = [("Minute", "wrap"), ("User", "main"), ("Why", "wrap"), ("Calls", "number")];
+    let columns = [
+        ("Minute", "wrap"),
+        ("User", if with_user { "main" } else { "absent" }),
+        ("Why", "wrap"),
+        ("Calls", "number"),
+    ];
     table(columns, refusals.iter().map(row), "No call has been refused.")
 }

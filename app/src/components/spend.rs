@@ -1,27 +1,33 @@
-//! Turning daily totals into charts and rankings.
+//! Turning the roll-ups into charts and rankings.
 
 use std::collections::HashMap;
 
-use chrono::{Days, NaiveDate};
 use spendgate_domain::{limits::bound, money::Usd};
+use spendgate_store::{admin::spend::SpendSlice, spans::Span};
 
 use crate::{
     chart::{Bar, MOST_SERIES, SpendChart},
     visit::Visit,
 };
 
-const DAYS_SHOWN: usize = 30;
-
-/// One day's spend on one plan, model or the like.
+/// One day's or hour's spend on one plan, model or the like.
 pub struct Slice {
-    pub day: NaiveDate,
+    pub starts: i64,
     pub name: String,
     pub usd: Usd,
 }
 
-pub fn first_day_shown(visit: &Visit) -> NaiveDate {
-    let today = visit.zone().date(visit.now);
-    today.checked_sub_days(Days::new(DAYS_SHOWN as u64 - 1)).unwrap_or(today)
+pub fn named(rows: &[SpendSlice], name: impl Fn(&SpendSlice) -> String) -> Vec<Slice> {
+    rows.iter().map(|row| Slice { starts: row.starts, name: name(row), usd: row.usd }).collect()
+}
+
+fn bars_shown(span: Span) -> i64 {
+    if span == Span::Day { 30 } else { 24 }
+}
+
+/// The start of a chart's first bar.
+pub fn first_shown(visit: &Visit, span: Span) -> i64 {
+    span.start(visit.zone(), visit.now) - (bars_shown(span) - 1) * span.milliseconds()
 }
 
 /// Totals by name, the largest first.
@@ -33,24 +39,32 @@ pub fn totals<'a>(slices: impl Iterator<Item = &'a Slice>) -> Vec<(String, Usd)>
     totals
 }
 
-pub fn daily_chart(visit: &Visit, slices: &[Slice], limits: Vec<(&'static str, Usd)>) -> SpendChart {
+pub fn chart(visit: &Visit, span: Span, slices: &[Slice], limits: Vec<(String, Usd)>) -> SpendChart {
     let mut series: Vec<String> = totals(slices.iter()).into_iter().map(|(name, _)| name).collect();
     if series.len() > MOST_SERIES {
         series.splice(MOST_SERIES - 1.., ["Others".into()]);
     }
-    let (first, today) = (first_day_shown(visit), visit.zone().date(visit.now));
-    let empty_bar = |day: NaiveDate| {
-        let label = if day == today { "Today".into() } else { day.format("%-d %b").to_string() };
+    let (first, last) = (first_shown(visit, span), bars_shown(span) - 1);
+    let (format, latest) = if span == Span::Day { ("%-d %b", "Today") } else { ("%H:00", "Now") };
+    let empty_bar = |index: i64| {
+        let label = if index == last {
+            latest.into()
+        } else {
+            Span::clock_reading(first + index * span.milliseconds()).format(format).to_string()
+        };
         Bar { label, parts: vec![Usd::ZERO; series.len()] }
     };
-    let mut bars: Vec<Bar> = first.iter_days().take(DAYS_SHOWN).map(empty_bar).collect();
+    let mut bars: Vec<Bar> = (0..=last).map(empty_bar).collect();
     for slice in slices {
-        // A change of zone can leave spend dated tomorrow.
-        let Ok(day) = usize::try_from((slice.day.min(today) - first).num_days()) else { continue };
-        bars[day].parts[series.iter().position(|name| *name == slice.name).unwrap_or(series.len() - 1)] +=
+        // A change of zone can leave spend dated in the future.
+        let Ok(index) = usize::try_from((slice.starts - first).div_euclid(span.milliseconds()).min(last))
+        else {
+            continue;
+        };
+        bars[index].parts[series.iter().position(|name| *name == slice.name).unwrap_or(series.len() - 1)] +=
             slice.usd;
     }
-    SpendChart { series, bars, limits }
+    SpendChart { series, bars, limits, marks: Vec::new() }
 }
 
 /// The daily budget, and where unpaid plans stop if that is sooner.

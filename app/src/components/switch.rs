@@ -3,6 +3,8 @@
 use leptos::{prelude::*, server_fn::ServerFn};
 use spendgate_domain::config::SwitchState;
 
+use spendgate_store::operators::Role;
+
 use super::{
     fields::{Hidden, Text},
     widgets::Dialog,
@@ -50,7 +52,7 @@ pub fn switch_control(visit: &Visit) -> AnyView {
     let segment = |&state: &SwitchState| {
         let (choose, chosen, _) = words(state);
         view! {
-            <button type="button" class=state.as_str() aria-pressed=(state == current).to_string() popovertarget=(state != current).then(|| format!("switch-{state}"))>
+            <button type="button" class=state.as_str() disabled={visit.role == Role::Viewer} aria-pressed=(state == current).to_string() popovertarget=(state != current).then(|| format!("switch-{state}"))>
                 {if state == current { chosen } else { choose }}
             </button>
         }

@@ -47,7 +47,7 @@ pub fn Dialog(
     #[prop(into)] id: String,
     #[prop(into)] title: String,
     action: &'static str,
-    confirm: &'static str,
+    #[prop(into)] confirm: String,
     #[prop(optional)] danger: bool,
     children: Children,
 ) -> impl IntoView {

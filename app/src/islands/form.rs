@@ -10,8 +10,17 @@ use super::elements;
 /// What every server function answers.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Outcome {
-    Done { go_to: String },
-    Rejected { field: Option<String>, problem: String },
+    Done {
+        go_to: String,
+    },
+    /// For the `Preview` island.
+    Fragment {
+        html: String,
+    },
+    Rejected {
+        field: Option<String>,
+        problem: String,
+    },
 }
 
 /// Posts to a server function without leaving the page, so that an error appears beside its field
@@ -27,7 +36,7 @@ pub fn Form(#[prop(into)] action: String, children: Children) -> impl IntoView {
         busy.set(true);
         let form = event_target::<HtmlFormElement>(&event);
         spawn_local(async move {
-            match post(&form).await {
+            match post(&form, &form.get_attribute("action").unwrap_or_default()).await {
                 Some(Outcome::Done { go_to }) => drop(window().location().assign(&go_to)),
                 Some(Outcome::Rejected { field, problem: text }) => {
                     problem.set(if show_beside(&form, field.as_deref(), &text) {
@@ -36,7 +45,7 @@ pub fn Form(#[prop(into)] action: String, children: Children) -> impl IntoView {
                         text
                     });
                 }
-                None => {
+                _ => {
                     problem.set("The server did not answer. Nothing you typed is lost, so try again.".into())
                 }
             }
@@ -51,7 +60,7 @@ pub fn Form(#[prop(into)] action: String, children: Children) -> impl IntoView {
     }
 }
 
-async fn post(form: &HtmlFormElement) -> Option<Outcome> {
+pub(super) async fn post(form: &HtmlFormElement, action: &str) -> Option<Outcome> {
     let fields =
         UrlSearchParams::new_with_str_sequence_sequence(FormData::new_with_form(form).ok()?.as_ref()).ok()?;
     // A chosen file is sent as the text of its field.
@@ -64,10 +73,7 @@ async fn post(form: &HtmlFormElement) -> Option<Outcome> {
         };
         fields.set(&input.name(), &text);
     }
-    let request = Request::post(&form.get_attribute("action")?)
-        .header("Accept", "application/json")
-        .body(fields)
-        .ok()?;
+    let request = Request::post(action).header("Accept", "application/json").body(fields).ok()?;
     request.send().await.ok()?.json().await.ok()
 }
 

@@ -3,10 +3,14 @@
 mod copy;
 mod form;
 mod live;
+mod local_zone;
+mod preview;
 
 pub use copy::CopyButton;
 pub use form::{Form, Outcome};
 pub use live::Live;
+pub use local_zone::LocalZone;
+pub use preview::Preview;
 
 use wasm_bindgen::JsCast;
 use web_sys::{Element, NodeList};

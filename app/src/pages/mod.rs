@@ -1,20 +1,28 @@
 //! One module for each page, with the server functions that its forms post to.
 
+mod alerts;
+mod audit;
 mod budget;
 mod calls;
+mod channel;
 mod connect;
 mod model;
 mod models;
 mod overview;
 mod plan;
+mod plan_outlook;
 mod plans;
 mod provider;
 mod settings;
 mod sign_in;
+mod start;
+mod team;
 mod user;
 mod users;
 
-use leptos::prelude::*;
+use std::sync::Arc;
+
+use leptos::{prelude::*, tachys::view::iterators::StaticVec};
 use leptos_router::{
     SsrMode, StaticSegment, WildcardSegment,
     components::{FlatRoutes, Route, Router},
@@ -31,17 +39,15 @@ use crate::{
 
 /// Routes are rendered whole before anything is sent, so that a page can still set its status or redirect.
 macro_rules! routes {
-    ($($path:expr => $view:expr,)+) => {
-        view! {
-            <Router>
-                <FlatRoutes fallback=not_found>
-                    $(<Route path=segments($path) view=$view ssr=SsrMode::Async />)+
-                    <Route path=(StaticSegment("admin"), WildcardSegment("rest")) view=not_found ssr=SsrMode::Async />
-                </FlatRoutes>
-            </Router>
-        }
-    };
+    ($($path:expr => $view:expr,)+) => {{
+        let route = |path, view: Page| view! { <Route path=segments(path) view=move || view() ssr=SsrMode::Async /> }.into_inner();
+        let pages = StaticVec::from(vec![$(route($path, Arc::new($view))),+]);
+        let unknown = view! { <Route path=(StaticSegment("admin"), WildcardSegment("rest")) view=not_found ssr=SsrMode::Async /> }.into_inner();
+        view! { <Router><FlatRoutes fallback=not_found children=ToChildren::to_children(move || (pages, unknown)) /></Router> }
+    }};
 }
+
+type Page = Arc<dyn Fn() -> AnyView + Send + Sync>;
 
 #[component]
 pub fn Pages() -> impl IntoView {
@@ -59,8 +65,12 @@ pub fn Pages() -> impl IntoView {
         links::PROVIDER => page(Section::Models, |visit| Box::pin(provider::provider(visit))),
         links::CONNECT => page(Section::Connect, |visit| Box::pin(connect::connect(visit))),
         links::SETTINGS => page(Section::Settings, |visit| Box::pin(settings::settings(visit))),
-        links::SIGN_IN => sign_in::SignInPage,
-        links::SETUP => sign_in::SetupPage,
+        links::ALERTS => page(Section::Alerts, |visit| Box::pin(alerts::alerts(visit))),
+        links::CHANNEL => page(Section::Alerts, |visit| Box::pin(channel::channel(visit))),
+        links::AUDIT => page(Section::Audit, |visit| Box::pin(audit::audit(visit))),
+        links::START => page(Section::Overview, |visit| Box::pin(start::start(visit))),
+        links::SIGN_IN => || sign_in::SignInPage().into_any(),
+        links::SETUP => || sign_in::SetupPage().into_any(),
     }
 }
 

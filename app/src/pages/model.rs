@@ -11,11 +11,12 @@ use spendgate_domain::{
 use crate::{
     action::{Done, Fields, act},
     components::{
-        fields::{Editing, Hidden, Select, Text, shown},
+        editor::Editor,
+        fields::{Select, Text, shown},
         layout::Content,
-        widgets::{Card, Dialog},
+        widgets::Card,
     },
-    islands::{Form, Outcome},
+    islands::Outcome,
     links,
     visit::Visit,
 };
@@ -47,8 +48,11 @@ async fn save_model(#[server(flatten)] form: Fields) -> Result<Outcome, ServerFn
         // The form shows only the operator's own figures, so none of them is the catalogue's sent back.
         patch["catalogue"] = serde_json::Value::Null;
         let saved = admin.save::<Model>(form.get("id"), form.edit(), patch).await?;
-        let next =
-            if admin.activity().await?.last_call_at.is_none() { links::CONNECT } else { links::MODELS };
+        let next = if admin.activity().await?.last_call_at.is_none() {
+            super::start::step_link("budget")
+        } else {
+            links::MODELS.into()
+        };
         let model = saved.document.into_view(admin.now());
         let [input, output] = [model.input_usd_per_mtok, model.output_usd_per_mtok].map(price);
         let source =
@@ -76,17 +80,12 @@ pub async fn model(visit: &Visit) -> spendgate_store::Result<Content> {
         let advice = view! { <p class="card">"A model belongs to a provider. " <a href=links::PROVIDER>"Add a provider"</a> " first."</p> };
         return Ok(Content::new("Add a model", advice));
     }
-    let saved = match visit.asker.query("id") {
-        Some(id) => Some(visit.admin.get::<Model>(&id).await?),
-        None => None,
-    };
-    let id = saved.as_ref().map(|saved| saved.id.clone());
-    let identity = match &saved {
-        Some(saved) => view! { <Editing id=saved.id.clone() revision=saved.revision /> }.into_any(),
-        None => view! { <Text name="id" label="Model name" placeholder="gpt-4o-mini" hint="What your app sends as “model”." required=true /> }.into_any(),
-    };
-    let model = saved.map(|saved| saved.document);
-    let value = |read: fn(&Model) -> String| model.as_ref().map(read).unwrap_or_default();
+    let editor = Editor::<Model>::open(visit, "model").await?;
+    let (identity, model) = (
+        editor.identity("Model name", "gpt-4o-mini", "What your app sends as “model”."),
+        editor.document().cloned(),
+    );
+    let value = |read: fn(&Model) -> String| editor.value(read);
     let providers = visit.config.providers.keys().map(|id| (id.to_string(), id.to_string())).collect();
     let listed = model.as_ref().and_then(Model::listing);
     let in_force = listed.and_then(|listing| listing.in_force(visit.now));
@@ -128,26 +127,12 @@ pub async fn model(visit: &Visit) -> spendgate_store::Result<Content> {
         <Text name="max_reasoning_tokens" label="Reasoning tokens held beyond the cap" value=value(|model| shown(model.max_reasoning_tokens)) hint="For xAI, whose cap leaves reasoning out. There it defaults to 16,384." />
     }
     .into_any();
-    let (title, exists) =
-        (id.as_ref().map_or("Add a model".into(), |id| format!("Model {id}")), id.is_some());
-    let body = view! {
-        <Form action=SaveModel::PATH>
-            <Card title="Name and prices">
-                {basics}
-                <details><summary>"Advanced"</summary><div class="fields">{advanced}</div></details>
-            </Card>
-            <div class="actions">
-                <button class="button primary">"Save model"</button>
-                <a class="button" href=links::MODELS>"Cancel"</a>
-                {exists.then(|| view! { <button class="button danger apart" type="button" popovertarget="delete">"Delete"</button> })}
-            </div>
-        </Form>
-        {id.map(|id| view! {
-            <Dialog id="delete" title="Delete this model?" action=DeleteModel::PATH confirm="Delete model" danger=true>
-                <p>"Calls that ask for it are refused from now on. Its past spend stays in the reports."</p>
-                <Hidden name="id" value=id />
-            </Dialog>
-        })}
+    let fields = view! {
+        <Card title="Name and prices">
+            {basics}
+            <details><summary>"Advanced"</summary><div class="fields">{advanced}</div></details>
+        </Card>
     };
-    Ok(Content::new(title, body))
+    let warning = view! { <p>"Calls that ask for it are refused from now on. Its past spend stays in the reports."</p> };
+    Ok(editor.page(SaveModel::PATH, links::MODELS, fields, DeleteModel::PATH, warning))
 }

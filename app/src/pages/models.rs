@@ -4,11 +4,13 @@ use leptos::{prelude::*, server_fn::ServerFn};
 use spendgate_domain::config::{Document, Model, Provider};
 use spendgate_store::{Result, admin::prices::PUBLIC_CATALOGUE_URL};
 
+use super::provider::TestProvider;
 use crate::{
     action::{Done, Fields, act},
     components::{
-        fields::Text,
+        fields::{Hidden, Text},
         layout::Content,
+        records::outcome_words,
         widgets::{Card, badge, button_link, cells, link, table},
     },
     islands::{Form, Outcome},
@@ -35,9 +37,22 @@ pub async fn models(visit: &Visit) -> Result<Content> {
     let providers = visit.admin.all::<Provider>().await?.into_iter().map(|saved| {
         let key = if saved.has_api_key == Some(true) { badge("good", "Stored") } else { badge("", "None") };
         let kind = super::provider::kind_label(&saved.document);
-        cells![link(links::to(links::PROVIDER, &saved.id), &saved.id), kind, saved.document.base_url, key]
+        let hard_limit = match (saved.document.hard_limit_usd_per_month, saved.document.console_url()) {
+            (Some(usd), _) => usd.pretty().into_any(),
+            (None, console) => console.map(|_| badge("warning", "Not recorded")).into_any(),
+        };
+        let id = saved.id.clone();
+        let test = view! { <Form action=TestProvider::PATH><Hidden name="id" value=id /><button class="link">"Test"</button></Form> };
+        cells![link(links::to(links::PROVIDER, &saved.id), &saved.id), kind, saved.document.base_url, key, hard_limit, test]
     });
-    let columns = [("Provider", "wrap"), ("Kind", ""), ("Address", "wrap minor"), ("API key", "")];
+    let columns = [
+        ("Provider", "wrap"),
+        ("Kind", ""),
+        ("Address", "wrap minor"),
+        ("API key", "minor"),
+        ("Hard limit", "minor"),
+        ("Actions", "controls wrap"),
+    ];
     let providers =
         table(columns, providers, "Add the provider that your app calls today, with its API key.");
 
@@ -59,11 +74,12 @@ pub async fn models(visit: &Visit) -> Result<Content> {
     let models = table(columns, models, "No model can be called until you add it.");
     let add_model =
         (!visit.config.providers.is_empty()).then(|| button_link(links::MODEL, "Add model")).into_any();
-    let catalogue = catalogue(visit).await?;
+    let (catalogue, errors) = (catalogue(visit).await?, recent_errors(visit).await?);
     let body = view! {
            <Card title="Providers" aside=button_link(links::PROVIDER, "Add provider")>{providers}</Card>
            <Card title="Models" aside=add_model intro="Prices are in dollars for a million tokens.">{models}</Card>
-           {catalogue}
+           <Card title="Errors in the last day">{errors}</Card>
+        {catalogue}
     };
     Ok(Content::new("Models", body))
 }
@@ -85,4 +101,23 @@ async fn catalogue(visit: &Visit) -> Result<AnyView> {
         </Card>
     }
     .into_any())
+}
+
+async fn recent_errors(visit: &Visit) -> Result<AnyView> {
+    let rows = visit.admin.recent_errors().await?.into_iter().map(|errors| {
+        let provider = visit.config.models.get(&*errors.model).map(|model| model.provider.to_string());
+        let status = errors.provider_status.map(|status| format!(" ({status})")).unwrap_or_default();
+        let calls =
+            links::with(links::CALLS, &[("model", &errors.model), ("outcome", errors.outcome.as_str())]);
+        let what = link(calls, format!("{}{status}", outcome_words(errors.outcome).1));
+        cells![provider, errors.model, what, errors.count.to_string(), visit.time(errors.last_at)]
+    });
+    let columns = [
+        ("Provider", "wrap"),
+        ("Model", "minor"),
+        ("What happened", "wrap"),
+        ("Calls", "number"),
+        ("Latest", "number minor"),
+    ];
+    Ok(table(columns, rows, "No provider has failed in the last day."))
 }

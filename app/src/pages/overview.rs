@@ -1,21 +1,22 @@
 //! Today at a glance.
 
-use chrono::{Datelike, Days};
+use chrono::Datelike;
 use leptos::prelude::*;
 use spendgate_domain::{input::Count, limits::bound, money::Usd, wording};
 use spendgate_store::{
     Result,
-    admin::{
-        page::Paging,
-        spend::{Activity, DailySpend},
-    },
+    admin::{page::Paging, spend::Activity},
+    spans::Span,
 };
 
 use crate::{
     components::{
+        alerts::{alert_list, failing_channels},
+        checklist::checklist,
+        fields::shown,
         layout::Content,
         records::{reason_words, users_table},
-        spend::{Slice, daily_budget, daily_chart, first_day_shown, totals},
+        spend::{Slice, chart, daily_budget, first_shown, named, totals},
         widgets::{Card, Gauge, Stat, link, ranking, tabs},
     },
     islands::Live,
@@ -29,16 +30,17 @@ const TOP_SPENDERS: u64 = 6;
 pub async fn overview(visit: &Visit) -> Result<Content> {
     let (admin, today) = (&visit.admin, visit.zone().date(visit.now));
     let activity = admin.activity().await?;
-    let days = admin.daily_spend(first_day_shown(visit)).await?;
+    let days = admin.spend_by(Span::Day, first_shown(visit, Span::Day)).await?;
     let refusals = admin.refusal_summary(visit.zone().start_of(today)).await?;
     let (active_users, top_spenders) = (admin.active_users().await?, admin.top_spenders(TOP_SPENDERS).await?);
-    let has_key = !admin.keys(None, &Paging::first(1)).await?.items.is_empty();
+    let (checklist, failing) =
+        (checklist(visit, activity.last_call_at.is_some()).await?, failing_channels(visit).await?);
+    let (alerts, chart) =
+        (alert_list(visit, &admin.alerts(&Paging::first(4)).await?.items, false), spend_chart(visit).await?);
 
-    let slices = |name: &dyn Fn(&DailySpend) -> String| -> Vec<Slice> {
-        days.iter().map(|row| Slice { day: row.day, name: name(row), usd: row.usd }).collect()
-    };
-    let (by_plan, by_model) = (slices(&|row| visit.plan_title(&row.plan)), slices(&|row| row.model.clone()));
-    let models_today = totals(by_model.iter().filter(|slice| slice.day >= today));
+    let by_model = named(&days, |row| row.model.clone());
+    let models_today =
+        totals(by_model.iter().filter(|slice| slice.starts >= Span::Day.start(visit.zone(), visit.now)));
     let models_today = models_today
         .into_iter()
         .take(RANKED)
@@ -59,10 +61,10 @@ pub async fn overview(visit: &Visit) -> Result<Content> {
         (refusals.paying_users, users_table(&top_spenders, "Nobody has spent anything today."));
 
     let body = view! {
-        <div class="contents" data-live="steps">{activity.last_call_at.is_none().then(|| first_steps(visit, has_key))}</div>
+        <div class="contents" data-live="notices">{failing}{checklist}</div>
         <div class="stats" data-live="stats">
             {spent_today(visit, &activity)}
-            {last_30_days(visit, &activity, &by_plan)}
+            {last_30_days(visit, &activity, &by_model)}
             <Stat label="Calls today" figure=Count(activity.spend.today.requests).to_string()><p class="hint">{callers}</p></Stat>
             <Stat label="Paying users refused" figure=Count(paying_refused).to_string() alarming={paying_refused > 0}>
                 <p class="hint">
@@ -71,7 +73,7 @@ pub async fn overview(visit: &Visit) -> Result<Content> {
             </Stat>
         </div>
         <div class="columns">
-            <div class="contents" data-live="chart">{spend_chart(visit, &by_plan, &by_model)}</div>
+            <div class="contents" data-live="chart">{chart}</div>
             <section class="card" data-live="rankings">
                 <h2>"Spend by model today"</h2>
                 {ranking(models_today, "Nothing has been spent today.")}
@@ -79,8 +81,9 @@ pub async fn overview(visit: &Visit) -> Result<Content> {
                 {ranking(reasons, "No call has been refused today.")}
             </section>
         </div>
-        <div class="contents" data-live="top">
+        <div class="columns" data-live="top">
             <Card title="Top spenders today" aside=link(links::USERS, "All users")>{top_spenders}</Card>
+            <Card title="Recent alerts" aside=link(links::ALERTS, "All alerts")>{alerts}</Card>
         </div>
     };
     Ok(Content::new("Overview", body)
@@ -93,21 +96,6 @@ fn status(visit: &Visit, activity: &Activity) -> String {
         .map(|at| format!(" · last call {} ago", wording::span(at.seconds_until(visit.now).max(1))));
     let day_ends = wording::span(visit.now.seconds_until(activity.meter.day.ends_at));
     format!("{} · day ends in {day_ends} ({})", last_call.unwrap_or_default(), visit.zone())
-}
-
-fn first_steps(visit: &Visit, has_key: bool) -> AnyView {
-    let steps = [
-        (!visit.config.providers.is_empty(), links::PROVIDER, "Add a provider", "with your API key"),
-        (!visit.config.models.is_empty(), links::MODEL, "Add a model", "with its prices"),
-        (has_key, links::CONNECT, "Create a service key", "for your app's backend"),
-        (false, links::CONNECT, "Make a first call", "from your app or with curl"),
-    ];
-    let step = |(done, href, action, detail): (bool, _, _, _)| {
-        view! { <li class:done=done>{link(href, action)}<span class="hint">{if done { "Done" } else { detail }}</span></li> }
-    };
-    let steps = steps.map(step);
-    view! { <Card title="Four steps to your first protected call"><ol class="steps">{steps}</ol></Card> }
-        .into_any()
 }
 
 fn spent_today(visit: &Visit, activity: &Activity) -> AnyView {
@@ -133,10 +121,11 @@ fn last_30_days(visit: &Visit, activity: &Activity, slices: &[Slice]) -> AnyView
     let before_today = spend.month.usd - spend.today.usd;
 
     // The pace is the average of the last week's whole days, or today's if there are none.
-    let first_day = slices.iter().map(|slice| slice.day).min().unwrap_or(today).max(today - Days::new(7));
+    let (day, midnight) = (Span::Day.milliseconds(), Span::Day.start(visit.zone(), visit.now));
+    let first = slices.iter().map(|slice| slice.starts).min().unwrap_or(midnight).max(midnight - 7 * day);
     let recent: Usd =
-        slices.iter().filter(|slice| (first_day..today).contains(&slice.day)).map(|slice| slice.usd).sum();
-    let pace = match (today - first_day).num_days() {
+        slices.iter().filter(|slice| (first..midnight).contains(&slice.starts)).map(|slice| slice.usd).sum();
+    let pace = match (midnight - first) / day {
         ..=0 => spend.today.usd,
         whole_days => recent.scaled(1, whole_days.cast_unsigned()),
     };
@@ -162,16 +151,29 @@ fn roughly(amount: Usd) -> String {
     }
 }
 
-fn spend_chart(visit: &Visit, by_plan: &[Slice], by_model: &[Slice]) -> AnyView {
-    let show_models = visit.asker.query("by").is_some_and(|by| by == "model");
-    let limits = daily_budget(visit).map(|(limit, _)| ("Daily budget", limit)).into_iter().collect();
-    let chart = daily_chart(visit, if show_models { by_model } else { by_plan }, limits);
-    let splits = vec![
-        ("By plan", links::OVERVIEW.into(), !show_models),
-        ("By model", links::with(links::OVERVIEW, &[("by", "model")]), show_models),
-    ];
-    let aside = view! { <div class="chart-controls">{chart.legend()}{tabs("Split the chart", splits)}</div> }
-        .into_any();
-    let chart = chart.view();
-    view! { <Card title="Daily spend" aside>{chart}</Card> }.into_any()
+async fn spend_chart(visit: &Visit) -> Result<AnyView> {
+    let (by, per) = (shown(visit.asker.query("by")), shown(visit.asker.query("per")));
+    let span = per.parse().unwrap_or(Span::Day);
+    let rows = visit.admin.spend_by(span, first_shown(visit, span)).await?;
+    let slices =
+        named(&rows, |row| if by == "model" { row.model.clone() } else { visit.plan_title(&row.plan) });
+    let limits =
+        daily_budget(visit).filter(|_| span == Span::Day).map(|(limit, _)| ("Daily budget".into(), limit));
+    let chart = chart(visit, span, &slices, limits.into_iter().collect());
+
+    let tab = |label, each_by: &str, each_per: &str| {
+        (
+            label,
+            links::with(links::OVERVIEW, &[("by", each_by), ("per", each_per)]),
+            (each_by, each_per) == (&*by, &*per),
+        )
+    };
+    let splits = tabs("Split the chart", vec![tab("By plan", "", &per), tab("By model", "model", &per)]);
+    let spans = tabs("Time span", vec![tab("30 days", &by, ""), tab("24 hours", &by, "hour")]);
+    let (aside, legend, chart) = (
+        view! { <div class="chart-controls">{splits}{spans}</div> }.into_any(),
+        chart.legend(),
+        chart.view(),
+    );
+    Ok(view! { <Card title=if span == Span::Day { "Daily spend" } else { "Hourly spend" } aside>{legend}{chart}</Card> }.into_any())
 }

@@ -1,21 +1,23 @@
 //! The plan editor.
 
 use leptos::{prelude::*, server_fn::ServerFn};
-use serde_json::json;
+use serde_json::{Value, json};
 use spendgate_domain::{
     config::{InputKind, Plan},
     limits::Limits,
 };
 
+use super::plan_outlook::PreviewPlan;
 use crate::{
     action::{Done, Fields, act},
     components::{
-        fields::{Editing, Hidden, Select, Text, Tick, shown},
+        editor::Editor,
+        fields::{Hidden, Select, Text, Tick, shown},
         layout::Content,
         limits::limit_fields,
-        widgets::{Card, Dialog},
+        widgets::Card,
     },
-    islands::{Form, Outcome},
+    islands::{Outcome, Preview},
     links,
     visit::Visit,
 };
@@ -23,14 +25,7 @@ use crate::{
 #[server(prefix = "/admin/fn", endpoint = "save-plan")]
 async fn save_plan(#[server(flatten)] form: Fields) -> Result<Outcome, ServerFnError> {
     act(|admin| async move {
-        let mut patch = form.patch(&["title", "price_usd_per_month", "limits", "upgrade"]);
-        patch["paid"] = form.given("paid").is_some().into();
-        patch["inputs"] = form.ticked("inputs").into();
-        patch["models"] = form.given("all_models").is_none().then(|| form.ticked("models")).into();
-        if form.given("upgrade.plan").is_none() && form.given("upgrade.url").is_none() {
-            patch["upgrade"] = json!(null);
-        }
-        let saved = admin.save::<Plan>(form.get("id"), form.edit(), patch).await?;
+        let saved = admin.save::<Plan>(form.get("id"), form.edit(), patch_from(&form)).await?;
         Ok(Done::saying(format!("{} is saved, and applies from the next call.", saved.document.title))
             .at(links::PLANS))
     })
@@ -46,61 +41,69 @@ async fn delete_plan(#[server(flatten)] form: Fields) -> Result<Outcome, ServerF
     .await
 }
 
-pub async fn plan(visit: &Visit) -> spendgate_store::Result<Content> {
-    let saved = match visit.asker.query("id") {
-        Some(id) => Some(visit.admin.get::<Plan>(&id).await?),
-        None => None,
-    };
-    // A new plan starts from the default plan's limits, so that it is never unlimited by omission.
-    let starter = visit
-        .config
-        .plans
-        .get(&visit.config.settings.default_plan)
-        .map(|plan| plan.limits)
-        .unwrap_or_default();
-    let plan = saved
-        .as_ref()
-        .map_or_else(|| Plan { limits: starter, ..Plan::default() }, |saved| saved.document.clone());
-    let id = saved.as_ref().map(|saved| saved.id.clone());
-    let title = if id.is_some() { format!("{} plan", plan.title) } else { "New plan".into() };
-    let others: Vec<_> =
-        visit.plan_choices().into_iter().filter(|(each, _)| Some(each) != id.as_ref()).collect();
+pub fn patch_from(form: &Fields) -> Value {
+    let mut patch = form.patch(&["title", "price_usd_per_month", "limits", "upgrade"]);
+    patch["paid"] = form.given("paid").is_some().into();
+    patch["inputs"] = form.ticked("inputs").into();
+    patch["models"] = form.given("all_models").is_none().then(|| form.ticked("models")).into();
+    if form.given("upgrade.plan").is_none() && form.given("upgrade.url").is_none() {
+        patch["upgrade"] = json!(null);
+    }
+    patch
+}
 
-    let identity = match &saved {
-        Some(saved) => view! { <Editing id=saved.id.clone() revision=saved.revision /> }.into_any(),
-        None => view! { <Text name="id" label="Id" placeholder="team" hint="What your backend sends as Spendgate-Plan." required=true /> }.into_any(),
+pub async fn plan(visit: &Visit) -> spendgate_store::Result<Content> {
+    let (editor, copied) = (Editor::<Plan>::open(visit, "plan").await?, visit.asker.query("copy"));
+    let template = |id: &str| visit.config.plans.get(id).map(|plan| Plan::clone(plan)).unwrap_or_default();
+    let plan = match (editor.document(), &copied) {
+        (Some(plan), _) => plan.clone(),
+        (None, Some(id)) => Plan { title: format!("Copy of {}", template(id).title), ..template(id) },
+        // It starts from the default plan's limits, so that it is never unlimited by omission.
+        (None, None) => {
+            Plan { limits: template(visit.config.settings.default_plan.as_str()).limits, ..Plan::default() }
+        }
     };
+    let others: Vec<_> =
+        visit.plan_choices().into_iter().filter(|(each, _)| Some(each) != editor.id().as_ref()).collect();
+    let (identity, replayed) = (
+        editor.identity("Id", "team", "What your backend sends as Spendgate-Plan."),
+        shown(editor.id().or(copied)),
+    );
     let (access, limits) = (access(visit, &plan), limit_fields(&plan.limits, &Limits::default()));
     let (upgrade_plan, upgrade_url) =
         plan.upgrade.map(|upgrade| (upgrade.plan.to_string(), shown(upgrade.url))).unwrap_or_default();
-    let deletion = id.clone().map(|id| deletion(id, others.clone()));
-    let body = view! {
-        <Form action=SavePlan::PATH>
-            <Card title="About">
-                <div class="fields">
-                    {identity}
-                    <Text name="title" label="Title" value=plan.title hint="What your users see." />
-                    <Text name="price_usd_per_month" label="Price a month, in dollars" value=shown(plan.price_usd_per_month) hint="Used only to show who costs more than they pay." />
-                </div>
-                <Tick name="paid" label="This is a paid plan" checked=plan.paid hint="Its users carry on past the budget's cut-off, and when the switch is on “Paid plans only”." />
-            </Card>
-            <Card title="Limits for each user" intro="A blank sets no limit, and 0 blocks. Saving never resets anyone's usage.">{limits}</Card>
-            {access}
-            <Card title="Upgrade" intro="Users who run out are told what this plan would give them.">
-                <div class="fields">
-                    <Select name="upgrade.plan" label="Next plan" value=upgrade_plan choices=others blank="None" />
-                    <Text name="upgrade.url" label="Pricing page" value=upgrade_url placeholder="https://example.com/pricing" />
-                </div>
-            </Card>
-            <div class="actions">
-                <button class="button primary">"Save plan"</button>
-                <a class="button" href=links::PLANS>"Cancel"</a>
-                {id.is_some().then(|| view! { <button class="button danger apart" type="button" popovertarget="delete">"Delete"</button> })}
+    let warning = view! { <Select name="move_to" label="Move its users to" choices=others.clone() /> };
+    let fields = view! {
+        <div class="columns top">
+            <div class="stack wide-gaps">
+                <Card title="About">
+                    <div class="fields">
+                        {identity}
+                        <Text name="title" label="Title" value=plan.title hint="What your users see." />
+                        <Text name="price_usd_per_month" label="Price a month, in dollars" value=shown(plan.price_usd_per_month) hint="Used to show who costs more than they pay." />
+                    </div>
+                    <Tick name="paid" label="This is a paid plan" checked=plan.paid hint="Its users carry on past the budget's cut-off, and when the switch is on “Paid plans only”." />
+                </Card>
+                <Card title="Limits for each user" intro="A blank sets no limit, and 0 blocks. Saving never resets anyone's usage.">{limits}</Card>
+                {access}
+                <Card title="Upgrade" intro="Users who run out are told what this plan would give them.">
+                    <div class="fields">
+                        <Select name="upgrade.plan" label="Next plan" value=upgrade_plan choices=others blank="None" />
+                        <Text name="upgrade.url" label="Pricing page" value=upgrade_url placeholder="https://example.com/pricing" />
+                    </div>
+                </Card>
             </div>
-        </Form>
-        {deletion}
+            <div class="sticky">
+                <Card title="What this draft means">
+                    <Hidden name="replay" value=replayed />
+                    <Preview action=PreviewPlan::PATH />
+                    <noscript><p class="hint">"This needs JavaScript."</p></noscript>
+                    <Text name="margin" label="Target margin, in percent" value="70" hint="For suggesting quotas from the price. It is not saved." />
+                </Card>
+            </div>
+        </div>
     };
-    Ok(Content::new(title, body))
+    Ok(editor.page(SavePlan::PATH, links::PLANS, fields, DeletePlan::PATH, warning))
 }
 
 fn access(visit: &Visit, plan: &Plan) -> AnyView {
@@ -126,7 +129,7 @@ fn access(visit: &Visit, plan: &Plan) -> AnyView {
         (InputKind::ALL.iter().enumerate().map(input).collect_view(), plan.models.is_none());
     view! {
         <Card title="Models and input">
-            <div class="model-choice" data-field="models">
+            <div class="all-or-some" data-field="models">
                 <Tick name="all_models" label="Allow every model" checked=all_models hint="Including any that you add later." />
                 <div class="ticks">{models}</div>
                 <p class="problem" role="alert"></p>
@@ -134,16 +137,6 @@ fn access(visit: &Visit, plan: &Plan) -> AnyView {
             {inputs}
             <p class="hint">"A call with a PDF, audio or a file holds the model's whole context, so the quotas need room for that."</p>
         </Card>
-    }
-    .into_any()
-}
-
-fn deletion(id: String, others: Vec<(String, String)>) -> AnyView {
-    view! {
-        <Dialog id="delete" title="Delete this plan?" action=DeletePlan::PATH confirm="Delete plan" danger=true>
-            <Hidden name="id" value=id />
-            <Select name="move_to" label="Move its users to" choices=others />
-        </Dialog>
     }
     .into_any()
 }

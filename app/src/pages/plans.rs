@@ -1,7 +1,7 @@
 //! The plans, side by side.
 
 use leptos::prelude::*;
-use spendgate_domain::limits::bound;
+use spendgate_domain::{forecast::most_one_user_costs, input::Count, limits::bound, period::Period};
 use spendgate_store::Result;
 
 use crate::{
@@ -22,8 +22,7 @@ pub async fn plans(visit: &Visit) -> Result<Content> {
             plan.paid.then(|| badge("good", "Paid")),
         );
         let limits = &plan.limits;
-        let count =
-            |limit| or_none(bound(limit).map(|count: spendgate_domain::input::Count| count.to_string()));
+        let count = |limit| or_none(bound(limit).map(|count: Count| count.to_string()));
         cells![
             name,
             view! { <code>{id.to_string()}</code> },
@@ -31,7 +30,10 @@ pub async fn plans(visit: &Visit) -> Result<Content> {
             or_none(bound(limits.usd_per_day).map(|usd| usd.pretty())),
             count(limits.requests_per_minute),
             count(limits.concurrency),
-            spendgate_domain::input::Count(limits.output_cap()).to_string(),
+            most_one_user_costs(plan, &visit.config, Period::Month, visit.now)
+                .map_or("No limit".into(), |usd| usd.pretty()),
+            plan.price_usd_per_month.map(|usd| usd.pretty()),
+            link(links::with(links::PLAN, &[("copy", id.as_str())]), "Copy"),
         ]
     });
     let columns = [
@@ -41,7 +43,9 @@ pub async fn plans(visit: &Visit) -> Result<Content> {
         ("Dollars a day", "number"),
         ("A minute", "number minor"),
         ("At once", "number minor"),
-        ("Output tokens", "number minor"),
+        ("Most a user costs a month", "number minor"),
+        ("Price", "number minor"),
+        ("Actions", "controls"),
     ];
     let plans = table(columns, rows, "There are no plans.");
     let intro = "Your backend names a user's plan by its id, in the Spendgate-Plan header. Limits apply to each user separately.";

@@ -1,21 +1,23 @@
 //! The provider editor.
 
 use leptos::{prelude::*, server_fn::ServerFn};
-use serde_json::json;
+use serde_json::{Value, json};
 use spendgate_domain::{
     config::{Preset, Provider, ProviderKind},
-    input::ensure,
+    input::{Invalid, ensure},
+    wording::counted,
 };
 use spendgate_store::admin::documents::Edit;
 
 use crate::{
     action::{Done, Fields, act},
     components::{
-        fields::{Editing, Hidden, Select, Text, choices, shown},
+        editor::Editor,
+        fields::{Select, Text, choices, shown},
         layout::Content,
-        widgets::{Card, Dialog},
+        widgets::Card,
     },
-    islands::{Form, Outcome},
+    islands::Outcome,
     links,
     visit::Visit,
 };
@@ -24,29 +26,32 @@ use crate::{
 async fn save_provider(#[server(flatten)] form: Fields) -> Result<Outcome, ServerFnError> {
     act(|admin| async move {
         let (id, edit) = (form.get("id"), form.edit());
-        let mut patch =
-            form.patch(&["base_url", "timeout_seconds", "output_cap_field", "extra_fields", "on_disconnect"]);
-        let preset: Option<Preset> = form.parsed("kind").ok();
-        let kind = if preset.is_some() { ProviderKind::OpenAiCompatible } else { form.parsed("kind")? };
-        (patch["kind"], patch["preset"]) = (json!(kind), json!(preset));
-        let needs_key = preset
-            .map_or(kind != ProviderKind::OpenAiCompatible, |preset| preset.habits().catalogue_id.is_some());
-        match (form.given("api_key"), edit) {
-            (Some(key), _) => patch["api_key"] = key.into(),
-            (None, Edit::Create) => ensure(!needs_key, "api_key", "is required")?,
-            (None, _) => {
-                let old = admin.get::<Provider>(id).await?;
-                let same_address = form.get("base_url").trim().trim_end_matches('/') == old.document.base_url;
-                ensure(
-                    same_address || old.has_api_key != Some(true),
-                    "api_key",
-                    "enter the key again, since the address has changed",
-                )?;
-            }
+        if edit != Edit::Create && form.given("api_key").is_none() {
+            let old = admin.get::<Provider>(id).await?;
+            let same_address = form.get("base_url").trim().trim_end_matches('/') == old.document.base_url;
+            ensure(
+                same_address || old.has_api_key != Some(true),
+                "api_key",
+                "enter the key again, since the address has changed",
+            )?;
         }
-        admin.save::<Provider>(id, edit, patch).await?;
-        let next = if admin.config().await?.models.is_empty() { links::MODEL } else { links::MODELS };
-        Ok(Done::saying("The provider is saved.").at(next))
+        admin.save::<Provider>(id, edit, connection_from(&form, edit)?).await?;
+        Ok(Done::saying("The provider is saved.").at(links::MODELS))
+    })
+    .await
+}
+
+#[server(prefix = "/admin/fn", endpoint = "test-provider")]
+pub async fn test_provider(#[server(flatten)] form: Fields) -> Result<Outcome, ServerFnError> {
+    act(|admin| async move {
+        let models = admin
+            .test_provider(form.get("id"))
+            .await
+            .map_err(|error| spendgate_store::Error::Conflict(error.to_string().replace('_', " ")))?;
+        Ok(Done::saying(format!(
+            "The connection works. The provider offers {}.",
+            counted(models.len() as u64, "model")
+        )))
     })
     .await
 }
@@ -60,8 +65,30 @@ async fn delete_provider(#[server(flatten)] form: Fields) -> Result<Outcome, Ser
     .await
 }
 
+/// The form has one list for kinds and presets, and a blank key means "keep it".
+pub fn connection_from(form: &Fields, edit: Edit) -> Result<Value, Invalid> {
+    let mut patch = form.patch(&[
+        "base_url",
+        "timeout_seconds",
+        "output_cap_field",
+        "extra_fields",
+        "on_disconnect",
+        "hard_limit_usd_per_month",
+    ]);
+    let preset: Option<Preset> = form.parsed("kind").ok();
+    let kind = if preset.is_some() { ProviderKind::OpenAiCompatible } else { form.parsed("kind")? };
+    (patch["kind"], patch["preset"]) = (json!(kind), json!(preset));
+    let is_hosted = preset
+        .map_or(kind != ProviderKind::OpenAiCompatible, |preset| preset.habits().catalogue_id.is_some());
+    match form.given("api_key") {
+        Some(key) => patch["api_key"] = key.into(),
+        None => ensure(!is_hosted || edit != Edit::Create, "api_key", "is required")?,
+    }
+    Ok(patch)
+}
+
 /// Each kind and preset, by its value in the form.
-fn kinds() -> Vec<(String, String)> {
+pub fn kinds() -> Vec<(String, String)> {
     let own = [
         ("openai", "OpenAI"),
         ("anthropic", "Anthropic"),
@@ -72,7 +99,7 @@ fn kinds() -> Vec<(String, String)> {
     choices(own)
         .into_iter()
         .chain(presets)
-        .chain(choices([("openai_compatible", "Other OpenAI-compatible server")]))
+        .chain(choices([("openai_compatible", "Other compatible server")]))
         .collect()
 }
 
@@ -89,18 +116,8 @@ pub fn kind_label(provider: &Provider) -> String {
 }
 
 pub async fn provider(visit: &Visit) -> spendgate_store::Result<Content> {
-    let saved = match visit.asker.query("id") {
-        Some(id) => Some(visit.admin.get::<Provider>(&id).await?),
-        None => None,
-    };
-    let id = saved.as_ref().map(|saved| saved.id.clone());
-    let identity = match &saved {
-        Some(saved) => view! { <Editing id=saved.id.clone() revision=saved.revision /> }.into_any(),
-        None => view! { <Text name="id" label="Name" placeholder="openai" hint="Your own short name for it." required=true /> }.into_any(),
-    };
-    let has_key = saved.as_ref().is_some_and(|saved| saved.has_api_key == Some(true));
-    let provider = saved.map(|saved| saved.document);
-    let value = |read: fn(&Provider) -> String| provider.as_ref().map(read).unwrap_or_default();
+    let editor = Editor::<Provider>::open(visit, "provider").await?;
+    let has_key = editor.saved.as_ref().is_some_and(|saved| saved.has_api_key == Some(true));
     let cap_fields =
         choices([("max_completion_tokens", "max_completion_tokens"), ("max_tokens", "max_tokens")]);
     let endings = choices([
@@ -108,39 +125,38 @@ pub async fn provider(visit: &Visit) -> spendgate_store::Result<Content> {
         ("cancel", "Cancel, and charge the whole hold"),
     ]);
     let basics = view! {
-        {identity}
-        <Select name="kind" label="Kind" value=value(kind_value) choices=kinds() />
-        <Text name="base_url" label="Base URL" value=value(|provider| provider.base_url.clone()) placeholder="The usual one for this kind" hint="Needed only for Azure, or a server of your own." />
+        {editor.identity("Name", "openai", "Your own short name for it.")}
+        <Select name="kind" label="Kind" value=editor.value(kind_value) choices=kinds() />
+        <Text name="base_url" label="Base URL" value=editor.value(|provider| provider.base_url.clone()) placeholder="The usual one for this kind" hint="Needed only for Azure, or a server of your own." />
         <Text name="api_key" label="API key" kind="password" autocomplete="new-password" placeholder=if has_key { "Stored. Leave blank to keep it." } else { "" } hint="Encrypted, and never shown again." />
     }
     .into_any();
     let advanced = view! {
-        <Text name="timeout_seconds" label="Seconds of silence before giving up" value=value(|provider| provider.timeout_seconds.to_string()) placeholder="300" />
-        <Select name="on_disconnect" label="When the client leaves" value=value(|provider| provider.on_disconnect.to_string()) choices=endings />
-        <Select name="output_cap_field" label="Field for the output cap" value=value(|provider| shown(provider.output_cap_field)) choices=cap_fields blank="The usual one for this kind" />
-        <Text name="extra_fields" label="Extra request fields to allow" value=value(|provider| provider.extra_fields.join(", ")) hint="Separated by commas. Any extra cost that they bring is not held or charged." />
+        <Text name="timeout_seconds" label="Seconds of silence before giving up" value=editor.value(|provider| provider.timeout_seconds.to_string()) placeholder="300" />
+        <Select name="on_disconnect" label="When the client leaves" value=editor.value(|provider| provider.on_disconnect.to_string()) choices=endings />
+        <Select name="output_cap_field" label="Field for the output cap" value=editor.value(|provider| shown(provider.output_cap_field)) choices=cap_fields blank="The usual one for this kind" />
+        <Text name="extra_fields" label="Extra request fields to allow" value=editor.value(|provider| provider.extra_fields.join(", ")) hint="Separated by commas. Any extra cost that they bring is not held or charged." />
     }
     .into_any();
-    let (title, exists) =
-        (id.as_ref().map_or("Add a provider".into(), |id| format!("Provider {id}")), id.is_some());
-    let body = view! {
-        <Form action=SaveProvider::PATH>
-            <Card title="Connection">
-                <div class="fields">{basics}</div>
-                <details><summary>"Advanced"</summary><div class="fields">{advanced}</div></details>
-            </Card>
-            <div class="actions">
-                <button class="button primary">"Save provider"</button>
-                <a class="button" href=links::MODELS>"Cancel"</a>
-                {exists.then(|| view! { <button class="button danger apart" type="button" popovertarget="delete">"Delete"</button> })}
-            </div>
-        </Form>
-        {id.map(|id| view! {
-            <Dialog id="delete" title="Delete this provider?" action=DeleteProvider::PATH confirm="Delete provider" danger=true>
-                <p>"Its stored key is deleted with it."</p>
-                <Hidden name="id" value=id />
-            </Dialog>
-        })}
+    let console = editor
+        .document()
+        .and_then(Provider::console_url)
+        .map(|url| view! { <a href=url target="_blank" rel="noreferrer">"Open its console"</a> });
+    let hard_limit = editor.value(|provider| shown(provider.hard_limit_usd_per_month));
+    let fields = view! {
+        <Card title="Connection">
+            <div class="fields">{basics}</div>
+            <details><summary>"Advanced"</summary><div class="fields">{advanced}</div></details>
+        </Card>
+        <Card title="The provider's own hard limit" aside=console.into_any() intro="It still holds if your key leaks or a price here is wrong. Set a monthly limit, or prepaid credit, a little above your budget.">
+            <div class="fields"><Text name="hard_limit_usd_per_month" label="The limit that you set there, in dollars a month" value=hard_limit /></div>
+        </Card>
     };
-    Ok(Content::new(title, body))
+    Ok(editor.page(
+        SaveProvider::PATH,
+        links::MODELS,
+        fields,
+        DeleteProvider::PATH,
+        view! { <p>"Its stored key is deleted with it."</p> },
+    ))
 }

@@ -18,9 +18,9 @@ use crate::{
 async fn set_up(#[server(flatten)] form: Fields) -> Result<Outcome, ServerFnError> {
     act_signed_out(|asker| async move {
         asker.begin_session(
-            &asker.operators().set_up(form.get("token"), form.get("email"), form.get("password")).await?,
+            &asker.operators().accept(form.get("token"), form.get("email"), form.get("password")).await?,
         );
-        Ok(Done::quietly().at(links::OVERVIEW))
+        Ok(Done::quietly().at(if form.given("email").is_some() { links::START } else { links::OVERVIEW }))
     })
     .await
 }
@@ -74,6 +74,7 @@ async fn sign_in_page() -> spendgate_store::Result<AnyView> {
                 <Text name="password" label="Password" kind="password" autocomplete="current-password" required=true />
                 <button class="button primary">"Sign in"</button>
             </Form>
+            <p class="hint">"Lost your password? On the server, run " <code>"spendgate operator reset-password"</code> "."</p>
         };
         Content::new("Sign in", form)
     } else {
@@ -86,17 +87,24 @@ async fn sign_in_page() -> spendgate_store::Result<AnyView> {
 async fn setup_page() -> spendgate_store::Result<AnyView> {
     let asker = Asker::current()?;
     let token = asker.query("token").unwrap_or_default();
-    if !asker.operators().setup_token_is_valid(&token).await? {
-        return sign_in_page().await;
-    }
+    let Some(email) = asker.operators().invited(&token).await? else { return sign_in_page().await };
+    let (title, button) = if email.is_empty() {
+        ("Create the first operator", "Create operator")
+    } else {
+        ("Choose a password", "Set password")
+    };
+    let who = match email.is_empty() {
+        true => view! { <Text name="email" label="E-mail address" kind="email" autocomplete="username" required=true /> }.into_any(),
+        false => view! { <p>"For " <strong>{email}</strong></p> }.into_any(),
+    };
     let form = view! {
-        <p class="hint intro">"This account runs the dashboard. The link that brought you here works only once."</p>
+        <p class="hint intro">"The link that brought you here works only once."</p>
         <Form action=SetUp::PATH>
             <Hidden name="token" value=token />
-            <Text name="email" label="E-mail address" kind="email" autocomplete="username" required=true />
+            {who}
             <Text name="password" label="Password" kind="password" autocomplete="new-password" hint="At least 10 characters." required=true />
-            <button class="button primary">"Create operator"</button>
+            <button class="button primary">{button}</button>
         </Form>
     };
-    Ok(bare_page(Some(&asker), Content::new("Create the first operator", form)))
+    Ok(bare_page(Some(&asker), Content::new(title, form)))
 }

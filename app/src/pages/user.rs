@@ -10,7 +10,10 @@ use spendgate_domain::{
     user::{PlanSource, UserId},
     wording,
 };
-use spendgate_store::admin::{calls::CallQuery, page::Paging, refusals::RefusalQuery, users::User};
+use spendgate_store::{
+    admin::{calls::CallQuery, keys::Holder, page::Paging, refusals::RefusalQuery, users::User},
+    spans::Span,
+};
 
 use crate::{
     action::{Done, Fields, act},
@@ -20,8 +23,9 @@ use crate::{
         layout::Content,
         limits::{limit_fields, limit_label},
         records::{calls_table, refusals_table},
-        spend::{Slice, daily_chart, first_day_shown},
-        widgets::{Card, Dialog, Gauge, badge, empty, link},
+        spend::{Slice, chart},
+        user_actions::{suspension, user_actions},
+        widgets::{Card, Gauge, badge, empty, link},
     },
     islands::{Form, Outcome},
     links,
@@ -43,46 +47,28 @@ async fn save_user(#[server(flatten)] form: Fields) -> Result<Outcome, ServerFnE
     .await
 }
 
-#[server(prefix = "/admin/fn", endpoint = "block-user")]
-async fn block_user(#[server(flatten)] form: Fields) -> Result<Outcome, ServerFnError> {
-    act(|admin| async move {
-        let blocked: bool = form.parsed("blocked")?;
-        admin.patch_user(&form.parsed("id")?, json!({"blocked": blocked})).await?;
-        Ok(Done::saying(if blocked { "This user is blocked." } else { "This user can make calls again." }))
-    })
-    .await
-}
-
-#[server(prefix = "/admin/fn", endpoint = "lift-suspension")]
-async fn lift_suspension(#[server(flatten)] form: Fields) -> Result<Outcome, ServerFnError> {
-    act(|admin| async move {
-        admin.patch_user(&form.parsed("id")?, json!({"suspended_models": []})).await?;
-        Ok(Done::saying("This user can call those models again."))
-    })
-    .await
-}
-
 pub async fn user(visit: &Visit) -> spendgate_store::Result<Content> {
     let id = visit.asker.query("id").unwrap_or_default();
     let id: UserId = id.parse().map_err(|problem| Invalid::new("id", problem))?;
     let (admin, recent) = (&visit.admin, Paging::first(RECENT));
     let user = admin.user(&id).await?;
-    let calls = admin.calls(&CallQuery { user: Some(id.clone()) }, &recent).await?;
+    let calls = admin.calls(&CallQuery { user: Some(id.clone()), ..CallQuery::default() }, &recent).await?;
     let refusals =
         admin.refusals(&RefusalQuery { user: Some(id.clone()), ..RefusalQuery::default() }, &recent).await?;
-    let days = admin.user_days(&id, visit.zone().start_of(first_day_shown(visit))).await?;
-    let keys = keys(visit, Some(&id)).await?;
+    let days = admin.user_days(&id, visit.now - chrono::TimeDelta::days(30)).await?;
+    let keys = keys(visit, Holder::User(&id)).await?;
 
     let slice = |ends_at: Timestamp, usd| Slice {
-        day: visit.zone().date(Timestamp(ends_at.0 - 1)),
+        starts: Span::Day.start(visit.zone(), Timestamp(ends_at.0 - 1)),
         name: "Spend".into(),
         usd,
     };
     let slices: Vec<_> = days.iter().map(|day| slice(day.ends_at, day.usd)).collect();
-    let limits = bound(user.terms.limits.usd_per_day).map(|limit| ("Daily quota", limit));
-    let chart = daily_chart(visit, &slices, limits.into_iter().collect()).view();
+    let limits = bound(user.terms.limits.usd_per_day).map(|limit| ("Daily quota".into(), limit));
+    let chart = chart(visit, Span::Day, &slices, limits.into_iter().collect()).view();
     let see_all = |path| link(links::with(path, &[("user", id.as_str())]), "See all");
-    let (calls, refusals) = (calls_table(visit, &calls.items), refusals_table(visit, &refusals.items));
+    let (calls, refusals) =
+        (calls_table(visit, &calls.items, false), refusals_table(visit, &refusals.items, false));
     let body = view! {
         {suspension(&user)}
         <div class="columns"><Card title="Daily spend">{chart}</Card>{usage(visit, &user)}</div>
@@ -102,22 +88,6 @@ pub async fn user(visit: &Visit) -> spendgate_store::Result<Content> {
         user.blocked.then(|| badge("bad", "Blocked")),
     );
     Ok(Content::new(user.name.clone().unwrap_or_else(|| id.to_string()), body).noting(note))
-}
-
-fn suspension(user: &User) -> Option<AnyView> {
-    let (id, models) = (user.id.to_string(), user.suspended_models.join(", "));
-    let banner = move |models: String| {
-        view! {
-            <div class="banner warning">
-                <Form action=LiftSuspension::PATH>
-                    <p><strong>"Suspended from " {models} "."</strong> " A call cost more than twice what was held for it. Check the model's prices and sizes, and the provider's extra fields."</p>
-                    <Hidden name="id" value=id />
-                    <div class="actions"><button class="button small">"Lift the suspension"</button></div>
-                </Form>
-            </div>
-        }
-    };
-    (!models.is_empty()).then(|| banner(models).into_any())
 }
 
 fn usage(visit: &Visit, user: &User) -> AnyView {
@@ -148,26 +118,8 @@ fn usage(visit: &Visit, user: &User) -> AnyView {
     let month = user.spend.month;
     let month =
         format!("This month: {} for {}.", month.usd.pretty(), wording::counted(month.requests, "request"));
-    let (verb, effect) = match user.blocked {
-        true => ("Unblock", "Their calls are accepted again, within their limits."),
-        false => ("Block", "Every call of theirs is refused until you unblock them."),
-    };
-    let (id, blocked) = (user.id.to_string(), user.blocked);
-    let button =
-        view! { <button class="button small" class:danger=!blocked popovertarget="block">{verb}</button> }
-            .into_any();
-    view! {
-        <Card title="Usage" aside=button>
-            {meters}
-            <p>{month}</p>
-            <Dialog id="block" title=format!("{verb} this user?") action=BlockUser::PATH confirm=verb danger=!blocked>
-                <p>{effect}</p>
-                <Hidden name="id" value=id />
-                <Hidden name="blocked" value=(!blocked).to_string() />
-            </Dialog>
-        </Card>
-    }
-    .into_any()
+    let actions = user_actions(user);
+    view! { <Card title="Usage">{meters}<p>{month}</p>{actions}</Card> }.into_any()
 }
 
 fn editor(visit: &Visit, user: &User) -> AnyView {

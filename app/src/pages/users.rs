@@ -1,12 +1,12 @@
 //! Finding users.
 
 use leptos::{prelude::*, server_fn::ServerFn};
-use spendgate_store::admin::users::{UserOrder, UserQuery};
+use spendgate_store::admin::user_list::{UserOrder, UserQuery};
 
 use crate::{
     action::{Done, Fields, act},
     components::{
-        fields::{Select, Text, choices},
+        fields::{Select, Text, choices, shown},
         layout::Content,
         records::users_table,
         widgets::{Dialog, pager},
@@ -31,25 +31,48 @@ async fn add_user(#[server(flatten)] form: Fields) -> Result<Outcome, ServerFnEr
 }
 
 pub async fn users(visit: &Visit) -> spendgate_store::Result<Content> {
-    let sort = visit.asker.query("sort").and_then(|sort| sort.parse().ok()).unwrap_or(UserOrder::Today);
-    let (query, paging) = (UserQuery { q: visit.asker.query("q"), sort }, visit.paging());
+    let [search, sort, plan, status] =
+        ["q", "sort", "plan", "status"].map(|name| shown(visit.asker.query(name)));
+    let order = sort.parse().unwrap_or(UserOrder::Today);
+    let (query, paging) = (
+        UserQuery {
+            q: Some(search.clone()),
+            sort: order,
+            plan: plan.parse().ok(),
+            status: status.parse().ok(),
+        },
+        visit.paging(),
+    );
     let page = visit.admin.users(&query, &paging).await?;
-    let if_empty = match query.q {
-        Some(_) => "No user's id or name contains that.",
-        None => "There are no users yet. Each one appears here with their first call.",
+    let if_empty = match [&search, &plan, &status].iter().all(|filter| filter.is_empty()) {
+        true => "There are no users yet. Each one appears here with their first call.",
+        false => "No user matches.",
     };
-    let search = query.q.unwrap_or_default();
     let orders = choices([("today", "Spend today"), ("month", "Spend this month"), ("id", "Id")]);
+    let statuses = choices([
+        ("at_quota", "Out of quota"),
+        ("unprofitable", "Costs more than they pay"),
+        ("blocked", "Blocked"),
+        ("suspended", "Has a suspended model"),
+    ]);
+    let pager = pager(
+        links::USERS,
+        &[("q", &search), ("sort", &sort), ("plan", &plan), ("status", &status)],
+        paging.cursor.is_none(),
+        page.next,
+    );
     let body = view! {
         <section class="card">
             <form class="inline-form" role="search" action=links::USERS>
                 <Text name="q" label="Id or name" kind="search" value=search.clone() />
-                <Select name="sort" label="Sort by" value=sort.as_str() choices=orders />
+                <Select name="plan" label="Plan" value=plan choices=visit.plan_choices() blank="Any" />
+                <Select name="status" label="Status" value=status choices=statuses blank="Any" />
+                <Select name="sort" label="Sort by" value=order.as_str() choices=orders />
                 <button class="button">"Search"</button>
                 <button class="button apart" type="button" popovertarget="add-user">"Add user"</button>
             </form>
             {users_table(&page.items, if_empty)}
-            {pager(links::USERS, &[("q", &search), ("sort", sort.as_str())], paging.cursor.is_none(), page.next)}
+            {pager}
         </section>
         <Dialog id="add-user" title="Add a user" action=AddUser::PATH confirm="Add user">
             <Text name="id" label="User id" hint="Your app's own id for them. Users are also added by their first call." required=true />

@@ -6,7 +6,7 @@ const openai = new OpenAI({
 });
 
 const stream = await openai.chat.completions.create(
-  { model: "gpt-4o-mini", stream: true, messages: [{ role: "user", content: "Hello" }] },
+  { model: "MODEL", stream: true, messages: [{ role: "user", content: "Hello" }] },
   // Take the id from your own sign-in, never from the request.
   { headers: { "Spendgate-User": "alice" } },
 );

@@ -12,6 +12,10 @@ use serde_json::{Value, json};
 use spendgate_domain::{input::Invalid, user::UserId};
 use spendgate_store::Error;
 
+pub type Admin = axum::Extension<spendgate_store::admin::Admin>;
+pub type Answer<T> = Result<Json<T>, Failure>;
+pub type Done = Result<StatusCode, Failure>;
+
 #[derive(Clone)]
 pub struct Failure {
     status: StatusCode,

@@ -16,8 +16,7 @@ use spendgate_store::{Clock, Store};
 
 use super::{REGULAR_USERS, Visitor};
 
-const DAYS: i64 = 30;
-const STEP: TimeDelta = TimeDelta::minutes(30);
+pub const SPAN: TimeDelta = TimeDelta::days(30);
 /// The day on which a wave of free accounts arrives, and the cut-off stops it.
 const DAYS_SINCE_THE_WAVE: i64 = 9;
 
@@ -26,7 +25,7 @@ pub struct Timeline(Arc<Mutex<Option<Timestamp>>>);
 
 impl Timeline {
     pub fn begin() -> Self {
-        Self(Arc::new(Mutex::new(Some((Utc::now() - TimeDelta::days(DAYS)).into()))))
+        Self(Arc::new(Mutex::new(Some((Utc::now() - SPAN).into()))))
     }
 
     pub fn clock(&self) -> Clock {
@@ -34,16 +33,16 @@ impl Timeline {
         Clock::from_fn(move || past.lock().unwrap_or_else(|| Utc::now().into()))
     }
 
-    fn advance(&self) -> Option<Timestamp> {
+    pub fn advance(&self, step: TimeDelta) -> Option<Timestamp> {
         let mut past = self.0.lock();
-        *past = past.map(|at| at + STEP).filter(|at| at.utc() < Utc::now());
+        *past = past.map(|at| at + step).filter(|at| at.utc() < Utc::now());
         *past
     }
 }
 
 pub async fn live_through(store: &Store, timeline: &Timeline, key_id: &Arc<str>) {
     let mut random = Rng::with_seed(7);
-    while let Some(at) = timeline.advance() {
+    while let Some(at) = timeline.advance(TimeDelta::seconds(random.i64(200..1000))) {
         let visits = visitors_at(at, &mut random)
             .into_iter()
             .map(|visitor| visit(store, key_id, visitor, random.fork()));
@@ -56,38 +55,42 @@ fn visitors_at(at: Timestamp, random: &mut Rng) -> Vec<Visitor> {
     let growth = 1.0 - days_ago as f64 / 70.0;
     let weekday = if time.weekday().number_from_monday() > 5 { 0.75 } else { 1.0 };
     let daytime = if (7..22).contains(&time.hour()) { 1.0 } else { 0.5 };
-    let count = (15.0 * growth * weekday * daytime * (0.6 + 0.8 * random.f64())) as usize;
+    let count = (6.0 * growth * weekday * daytime * (0.6 + 0.8 * random.f64())) as usize;
     let mut visitors: Vec<_> = (0..count).map(|_| Visitor::pick(random)).collect();
     if days_ago == DAYS_SINCE_THE_WAVE && (2..8).contains(&time.hour()) {
-        visitors.extend((0..80).map(|_| Visitor(REGULAR_USERS + random.u32(0..300))));
+        visitors.extend((0..40).map(|_| Visitor(REGULAR_USERS + 8 * random.u32(0..400))));
     }
     visitors
 }
 
 /// A few calls in a row. Now and then a user is impatient, or pastes far too much.
-async fn visit(store: &Store, key_id: &Arc<str>, visitor: Visitor, mut random: Rng) -> Option<()> {
+async fn visit(store: &Store, key_id: &Arc<str>, visitor: Visitor, mut random: Rng) {
     let calls = if random.u8(0..120) == 0 { 14 } else { random.u32(1..if visitor.pays() { 9 } else { 4 }) };
     for _ in 0..calls {
-        let pasted_too_much = !visitor.pays() && random.u8(0..150) == 0;
-        let chars = if pasted_too_much { 60_000 } else { random.u64(1000..20_000) };
-        let call = Call {
-            model: visitor.model().into(),
-            input_chars: chars,
-            text_tokens: chars,
-            choices: 1,
-            ..Call::default()
-        };
-        let Ok(admitted) = store.ledger.admit(visitor.caller(key_id)?, Ok(call)).await.verdict else {
-            continue;
-        };
-        let permit = &admitted.ticket.permit;
-        let usage = Usage {
-            input: chars / 4,
-            output: random.u64(200..1600).min(permit.output_cap),
-            ..Usage::default()
-        };
-        let settlement = Settlement::reported(Outcome::Ok, permit, usage);
-        admitted.ticket.settle(settlement).await;
+        call(store, key_id, visitor, random.fork()).await;
     }
+}
+
+pub async fn call(store: &Store, key_id: &Arc<str>, visitor: Visitor, mut random: Rng) -> Option<()> {
+    let chars = if !visitor.pays() && random.u8(0..150) == 0 { 60_000 } else { random.u64(1000..20_000) };
+    let call = Call {
+        model: visitor.model().into(),
+        input_chars: chars,
+        text_tokens: chars,
+        choices: 1,
+        ..Call::default()
+    };
+    let ticket = store.ledger.admit(visitor.caller(key_id)?, Ok(call)).await.verdict.ok()?.ticket;
+    let usage = Usage {
+        input: chars / 4,
+        output: random.u64(200..1600).min(ticket.permit.output_cap),
+        ..Usage::default()
+    };
+    let settlement = match random.u16(0..400) {
+        0 => Settlement::whole_hold(Outcome::Timeout, ticket.permit.hold, true),
+        1 | 2 => Settlement { provider_status: Some(503), ..Settlement::free(Outcome::ProviderError) },
+        _ => Settlement::reported(Outcome::Ok, &ticket.permit, usage),
+    };
+    ticket.settle(settlement).await;
     Some(())
 }

@@ -1,5 +1,6 @@
 //! `spendgate demo`: the real server on a throwaway database, with made-up users and a pretend provider.
 
+mod bulk;
 mod history;
 mod provider;
 mod traffic;
@@ -19,8 +20,14 @@ use spendgate_domain::{
     config::{Budget, Model, Plan, Provider},
     user::Claims,
 };
-use spendgate_store::{Location, Store, admin::documents::Edit, digest, ledger::Caller};
+use spendgate_store::{
+    Location, Store,
+    admin::{documents::Edit, keys::Holder},
+    digest,
+    ledger::Caller,
+};
 
+pub use self::bulk::generate;
 use self::history::Timeline;
 use crate::{cli::WebArgs, serve::Server};
 
@@ -36,14 +43,16 @@ pub async fn run(web: &WebArgs) -> Result<()> {
         .tempdir()
         .context("cannot make a temporary folder")?;
     let timeline = Timeline::begin();
-    let store = Store::open(&Location::new(folder.path().into(), None)?, None, timeline.clock()).await?;
+    let store =
+        Store::open(&Location::new(folder.path().into(), None)?, None, timeline.clock(), &server.url())
+            .await?;
     configure(&store, &provider::start().await?).await?;
-    let key = store.admin(OPERATOR).create_key(None, json!({"name": "Demo app"})).await?;
+    let key = store.admin(OPERATOR).create_key(Holder::Service, json!({"name": "Demo app"})).await?;
     history::live_through(&store, &timeline, &key.id.as_str().into()).await;
 
     // The token is random and never shown, so it also makes a password that nobody knows.
     let setup_token = store.operators.issue_setup_token().await?.context("the demo's database is not new")?;
-    let session = store.operators.set_up(&setup_token, OPERATOR, &setup_token).await?;
+    let session = store.operators.accept(&setup_token, OPERATOR, &setup_token).await?;
     let url = server.url();
     println!("The Spendgate demo is running. Nothing in it is real, and nothing is kept.");
     println!("Open the dashboard: {url}/admin/demo?token={session}");
@@ -83,7 +92,16 @@ async fn configure(store: &Store, provider_url: &str) -> Result<()> {
             json!({"upgrade": {"plan": "pro", "url": "https://example.com/pricing"}}),
         )
         .await?;
-    admin.save_only::<Budget>(Edit::Merge, json!({"usd_per_day": 40})).await?;
+    admin
+        .save_only::<Budget>(Edit::Merge, json!({"usd_per_day": 25, "alert_percents": [65, 80, 100]}))
+        .await?;
+    admin
+        .save_channel(
+            "team-chat",
+            Edit::Create,
+            json!({"kind": "slack", "url": format!("{provider_url}/alerts")}),
+        )
+        .await?;
     Ok(())
 }
 
@@ -106,7 +124,7 @@ impl Visitor {
     }
 
     fn id(self) -> String {
-        format!("user-{:04}", (self.0 * 7919 + 2041) % 10_000)
+        format!("user-{:04}", self.0 / 10_000 * 10_000 + (self.0 % 10_000 * 7919 + 2041) % 10_000)
     }
 
     fn name(self) -> String {
@@ -114,7 +132,7 @@ impl Visitor {
     }
 
     fn pays(self) -> bool {
-        self.0 < REGULAR_USERS && self.0 % 8 == 1
+        self.0 % 8 == 1
     }
 
     fn plan(self) -> &'static str {

@@ -6,7 +6,7 @@ use axum::{
     Json, Router,
     body::Body,
     response::{IntoResponse, Response},
-    routing::post,
+    routing::{get, post},
 };
 use futures_util::{StreamExt, stream};
 use http::header::CONTENT_TYPE;
@@ -23,7 +23,12 @@ const PAUSE_PER_WORD: Duration = Duration::from_millis(60);
 pub async fn start() -> std::io::Result<String> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let base_url = format!("http://{}/v1", listener.local_addr()?);
-    let service = TowerToHyperService::new(Router::new().route("/v1/chat/completions", post(answer)));
+    let service = TowerToHyperService::new(
+        Router::new()
+            .route("/v1/chat/completions", post(answer))
+            .route("/v1/alerts", post(()))
+            .route("/v1/models", get(Json(json!({"data": []})))),
+    );
     tokio::spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
             tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service.clone()));

@@ -1,6 +1,7 @@
 //! The routes that apps call. [`Proxy::call`] is the order of a call's stages.
 
 mod admit;
+mod cors;
 mod cursor;
 mod enquiries;
 mod exchange;
@@ -27,6 +28,7 @@ pub use identify::bearer_token;
 pub use replies::no_such_route;
 use spendgate_domain::admission::Purpose;
 use spendgate_store::{Store, ledger::Decision};
+use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use self::{
@@ -46,10 +48,13 @@ use self::{
     upstream::Upstream,
 };
 
+use crate::metrics::Metrics;
+
 pub struct Proxy {
     store: Store,
     lobby: Lobby,
     upstream: Upstream,
+    metrics: Arc<Metrics>,
     tokenizers: Tokenizers,
     /// Calls run as tasks of their own, so that they are metered to the end even if the client leaves.
     calls: TaskTracker,
@@ -67,6 +72,7 @@ pub fn routes(proxy: Arc<Proxy>) -> Router {
         .route("/v1/models", get(enquiries::list_models))
         .route("/spendgate/v1/usage", get(enquiries::get_usage))
         .method_not_allowed_fallback(no_such_route)
+        .layer(axum::middleware::from_fn_with_state(proxy.clone(), cors::allow_origins))
         .with_state(proxy)
 }
 
@@ -85,12 +91,13 @@ async fn gemini(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
 }
 
 impl Proxy {
-    pub fn new(store: Store, max_body_bytes: u64) -> anyhow::Result<Arc<Self>> {
+    pub fn new(store: Store, metrics: Arc<Metrics>, max_body_bytes: u64) -> anyhow::Result<Arc<Self>> {
         let (lobby, upstream) = (Lobby::new(max_body_bytes), Upstream::new()?);
         Ok(Arc::new(Self {
             store,
             lobby,
             upstream,
+            metrics,
             tokenizers: Tokenizers::new(),
             calls: TaskTracker::new(),
         }))
@@ -101,10 +108,18 @@ impl Proxy {
         self.calls.wait().await;
     }
 
+    fn refuse(&self, format: &dyn Format, decision: Decision) -> Response {
+        if let Err(refusal) = &decision.verdict {
+            self.metrics.refused(refusal.code());
+            tracing::debug!(code = %refusal.code(), limit = refusal.limit_name(), "refused");
+        }
+        replies::decided(format, decision)
+    }
+
     async fn call(&self, format: &'static dyn Format, request: Request) -> Response {
         let (head, body) = request.into_parts();
         let upload = Upload::new(body);
-        let refuse = |refusal| replies::decided(format, Decision::refused(refusal));
+        let refuse = |refusal| self.refuse(format, Decision::refused(refusal));
 
         // Identify, and take a place, before any of the body is read.
         let (caller, header_fault) = match identify(&self.store.keyring, &head.headers).await {
@@ -121,6 +136,7 @@ impl Proxy {
             Some(refusal) => Err(refusal),
             None => place.receive(upload).await,
         };
+        let received_at = Instant::now();
         let request = bytes
             .as_deref()
             .map_err(Clone::clone)
@@ -133,14 +149,14 @@ impl Proxy {
         let (request, call) = match inspected {
             Ok(inspected) => inspected,
             Err(refusal) => {
-                return replies::decided(format, self.store.ledger.admit(caller, Err(refusal)).await);
+                return self.refuse(format, self.store.ledger.admit(caller, Err(refusal)).await);
             }
         };
 
         // Admit: hold that much, or refuse.
         let (admitted, windows) = match self.admit(format, &request, &caller, &place, call).await {
             Decision { verdict: Ok(admitted), windows, .. } => (admitted, windows),
-            refused => return replies::decided(format, refused),
+            refused => return self.refuse(format, refused),
         };
 
         // Forward, meter and settle.
@@ -152,7 +168,7 @@ impl Proxy {
         );
         drop(request);
         drop((bytes, place));
-        let mut response = Exchange::start(self, format, admitted, outbound).await;
+        let mut response = Exchange::start(self, format, admitted, outbound, received_at).await;
         response.headers_mut().extend(headers);
         response
     }

@@ -21,6 +21,40 @@ async fn every_path_needs_the_admin_token() {
 }
 
 #[tokio::test]
+async fn every_described_route_turns_away_strangers_and_keeps_to_a_tokens_scope() {
+    let rig = Rig::new().await;
+    let token = async |scope| rig.post("admin-tokens", json!({"name": "script", "scope": scope})).await;
+    let (read, users, described) = (token("read").await, token("users").await, rig.get("openapi.json").await);
+    let with = |made: &Value| rig.bearer(made["key"].as_str().unwrap());
+    let mut routes = 0;
+    for (path, operations) in described["paths"].as_object().unwrap() {
+        for method in operations.as_object().unwrap().keys().map(|method| method.to_uppercase()) {
+            let url = format!("/admin/api/v1{}", path.replace("{id}", "nothing"));
+            let status = async |client: crate::support::Client| client.send(&method, &url, "{}").await.status;
+            assert_eq!(status(rig.anonymous()).await, 401, "{method} {path}");
+            assert_eq!(status(with(&read)).await == 403, method != "GET", "{method} {path}");
+            assert_eq!(
+                status(with(&users)).await == 403,
+                method != "GET" && !path.starts_with("/users/"),
+                "{method} {path}"
+            );
+            routes += 1;
+        }
+    }
+    assert!(routes > 50, "{routes}");
+    for reference in described.to_string().split("\"#/components/schemas/").skip(1) {
+        assert!(
+            described["components"]["schemas"][reference.split('"').next().unwrap()].is_object(),
+            "{reference:.40}"
+        );
+    }
+
+    with(&read).with("Spendgate-User", "alice").call().await.refused("unauthenticated");
+    rig.delete(&format!("keys/{}", read["id"].as_str().unwrap())).await.ok();
+    assert_eq!(with(&read).get("/admin/api/v1/spend").await.status, 401);
+}
+
+#[tokio::test]
 async fn a_new_database_starts_safe() {
     let server = Server::start(&[]).await;
     let rig = Rig { server, provider: crate::support::Provider::start().await, service_key: String::new() };

@@ -124,11 +124,13 @@ async fn large_uploads_that_stall_do_not_shut_out_ordinary_calls() {
     let server = crate::support::Server::start(&[("SPENDGATE_MAX_BODY_MB", "1")]).await;
     let (rig, mut stalled) =
         (Rig::with_parts(server, crate::support::Provider::start().await).await, Vec::new());
-    for number in 0..26 {
+    for number in 0..25 {
         let mut socket = begin_upload_as(&rig, &format!("user-{number}"), "Content-Length: 1000000").await;
         socket.write_all(&vec![b' '; 999_999]).await.unwrap();
         stalled.push(socket);
     }
+    // A probe that came first would take the room of an upload that is still being read.
+    tokio::time::sleep(Duration::from_secs(2)).await;
     let large = json!({"messages": said("a".repeat(990_000))});
     eventually(async || rig.alice().chat(large.clone()).await.code() == Some("unavailable")).await;
     rig.alice().call().await.ok();

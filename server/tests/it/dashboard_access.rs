@@ -1,5 +1,7 @@
 //! Who can reach the dashboard's pages and server functions. What they show is tested in a browser.
 
+use spendgate_app::links;
+
 use crate::support::{Answer, Client, Server};
 
 const CREDENTIALS: &str = "email=Op%40Example.com+&password=correct+horse";
@@ -89,4 +91,57 @@ async fn signing_in_stays_on_this_site_and_guessing_is_throttled() {
     let answers = futures_util::future::join_all(guesses).await;
     assert_eq!(answers.iter().filter(|answer| answer.text.contains("do not match")).count(), 10);
     assert_eq!(answers.iter().filter(|answer| answer.text.contains("Too many attempts")).count(), 20);
+}
+
+fn link_token(output: std::process::Output) -> String {
+    String::from_utf8(output.stdout).unwrap().split("token=").nth(1).unwrap().trim().into()
+}
+
+#[tokio::test]
+async fn a_viewer_can_change_nothing_but_their_own_sign_in() {
+    let server = Server::start(&[]).await;
+    set_up(&server).await;
+    let token = link_token(server.run(&["operator", "add", "viewer@example.com", "--role", "viewer"]));
+    let joined =
+        post(browser(&server), "set-up", &format!("token={token}&password=a+viewers+password")).await;
+    let viewer = browser(&server).with("Cookie", session(&joined));
+    let allowed = ["preview-plan", "preview-budget", "change-password", "sign-out-everywhere"];
+    for function in guarded_functions().into_iter().filter(|function| !allowed.contains(function)) {
+        assert_eq!(post(viewer.clone(), function, "state=paused").await.status, 403, "{function}");
+    }
+    viewer.get("/admin/export/calls.csv").await.ok();
+}
+
+#[tokio::test]
+async fn every_page_and_download_sends_a_stranger_to_sign_in() {
+    let server = Server::start(&[]).await;
+    let pages = leptos_axum::generate_route_list(spendgate_app::Pages);
+    let pages = pages
+        .iter()
+        .map(|page| page.path().trim_end_matches('/'))
+        .chain([links::CALLS_CSV, links::USERS_CSV]);
+    let guarded: Vec<_> =
+        pages.filter(|path| ![links::SIGN_IN, links::SETUP].contains(path) && !path.contains('*')).collect();
+    assert!(guarded.contains(&links::AUDIT));
+    for path in guarded {
+        assert!(
+            browser(&server)
+                .get(path)
+                .await
+                .header("location")
+                .is_some_and(|to| to.starts_with(links::SIGN_IN)),
+            "{path}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_reset_from_the_shell_replaces_the_password_and_ends_old_sessions() {
+    let server = Server::start(&[]).await;
+    let before = browser(&server).with("Cookie", session(&set_up(&server).await));
+    let token = link_token(server.run(&["operator", "reset-password", "OP@example.com"]));
+    post(browser(&server), "set-up", &format!("token={token}&password=a+new+password")).await.ok();
+    assert_eq!(before.get("/admin").await.status, 303);
+    assert!(post(browser(&server), "sign-in", CREDENTIALS).await.text.contains("do not match"));
+    assert!(!server.run(&["operator", "reset-password", "nobody@example.com"]).status.success());
 }

@@ -72,7 +72,7 @@ async fn the_operators_problems_are_told_in_our_words() {
             (502, Some("provider_error"), 1)
         );
         assert!(!answer.text.contains("private"));
-        assert_settled(&rig, json!({"usd": "0"}), 0).await;
+        assert_settled(&rig, json!({"usd": "0", "provider_status": status}), 0).await;
     }
 }
 

@@ -119,3 +119,30 @@ async fn no_secret_or_prompt_is_stored_printed_or_read_back() {
         assert!(!visible.contains(secret), "{secret}");
     }
 }
+
+#[tokio::test]
+async fn only_allowed_origins_can_read_answers_and_refusals() {
+    let rig = Rig::new().await;
+    rig.patch("settings", json!({"allowed_origins": ["HTTPS://App.example.com/"]})).await;
+    let from = |origin| {
+        rig.anonymous()
+            .with("Origin", origin)
+            .with("Access-Control-Request-Headers", "authorization, x-stainless-os")
+    };
+    let preflight = from("https://app.example.com").send("OPTIONS", "/v1/responses", "").await.ok();
+    assert_eq!(preflight.header("access-control-allow-headers"), Some("authorization, x-stainless-os"));
+    let refusal = from("https://app.example.com").call().await;
+    assert_eq!(refusal.header("access-control-allow-origin"), Some("https://app.example.com"));
+    assert!(refusal.header("access-control-expose-headers").unwrap().contains("Spendgate-Code"));
+    assert_eq!(
+        from("https://app.example.com.example.org").call().await.header("access-control-allow-origin"),
+        None
+    );
+    assert_eq!(
+        from("https://app.example.com")
+            .get("/admin/api/v1/spend")
+            .await
+            .header("access-control-allow-origin"),
+        None
+    );
+}

@@ -3,6 +3,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod admin_api;
+mod alerts;
 mod bad_input;
 mod chat;
 mod command_line;
@@ -13,6 +14,7 @@ mod formats;
 mod identity;
 mod limits;
 mod prices;
+mod records;
 mod stored_items;
 mod support;
 mod unbounded;

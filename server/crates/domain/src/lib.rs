@@ -5,6 +5,7 @@
 pub mod admission;
 pub mod alert;
 pub mod config;
+pub mod forecast;
 pub mod input;
 pub mod limits;
 pub mod listing;
@@ -14,6 +15,7 @@ pub mod period;
 pub mod price;
 pub mod rate;
 pub mod refusal;
+mod schema;
 pub mod settlement;
 pub mod standing;
 pub mod user;

@@ -101,7 +101,7 @@ impl Quota {
 
 macro_rules! limits {
     ($($field:ident: $kind:ty,)+) => {
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
         #[serde(default, deny_unknown_fields)]
         pub struct Limits {
             $(#[serde(skip_serializing_if = "Option::is_none")] pub $field: Option<$kind>,)+
@@ -155,6 +155,25 @@ impl Limits {
     /// How far a nearly spent quota may shorten an answer.
     pub fn output_floor(&self) -> u64 {
         self.min_output_tokens.map_or(1024, |count| count.0)
+    }
+
+    /// Adds to a quota, if it is set.
+    pub fn raise(&mut self, metric: Metric, period: Period, amount: u64) {
+        let [day, month] = match metric {
+            Metric::Requests => [&mut self.requests_per_day, &mut self.requests_per_month],
+            Metric::Tokens => [&mut self.tokens_per_day, &mut self.tokens_per_month],
+            Metric::Usd => {
+                if let Some(Limit::At(usd)) =
+                    if period == Period::Day { &mut self.usd_per_day } else { &mut self.usd_per_month }
+                {
+                    *usd += Usd::from_nanos(amount);
+                }
+                return;
+            }
+        };
+        if let Some(Limit::At(count)) = if period == Period::Day { day } else { month } {
+            count.0 = count.0.saturating_add(amount).min(Count::MAX);
+        }
     }
 
     /// The quotas that are set: requests first, and the day before the month.

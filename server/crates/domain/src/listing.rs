@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{config::Provider, period::Timestamp, price::Tier};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Listing {
     /// Such as `openai/gpt-4o`.
     pub id: String,
@@ -18,7 +18,7 @@ pub struct Listing {
     pub schedule: Vec<Scheduled>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Scheduled {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<NaiveDate>,

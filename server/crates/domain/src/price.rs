@@ -21,7 +21,7 @@ macro_rules! with_rates {
     };
     ($(#[$meta:meta])* $name:ident { $($fields:tt)* } $($rate:ident)+) => {
         $(#[$meta])*
-        #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
         #[serde(deny_unknown_fields)]
         pub struct $name {
             $($fields)*

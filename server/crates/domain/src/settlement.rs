@@ -10,11 +10,18 @@ words! {
         Ok = "ok",
         ClientLeft = "client_left",
         ProviderError = "provider_error",
+        KeyRefused = "key_refused",
         NotSent = "not_sent",
         Broken = "broken",
         NoUsage = "no_usage",
         Timeout = "timeout",
         Interrupted = "interrupted",
+    }
+}
+
+impl Outcome {
+    pub fn is_provider_failure(self) -> bool {
+        !matches!(self, Self::Running | Self::Ok | Self::ClientLeft | Self::Interrupted)
     }
 }
 
@@ -25,22 +32,36 @@ pub struct Settlement {
     pub estimated: bool,
     /// Whether the request quota keeps this call. The minute's count always does.
     pub request_used: bool,
+    /// The provider's status, if it was an error.
+    pub provider_status: Option<u16>,
 }
 
 impl Settlement {
     /// The provider said what was used. That is the charge, even above the hold.
     pub fn reported(outcome: Outcome, permit: &Permit, usage: Usage) -> Self {
-        Self { outcome, cost: permit.prices.charge(usage), estimated: false, request_used: true }
+        Self {
+            outcome,
+            cost: permit.prices.charge(usage),
+            estimated: false,
+            request_used: true,
+            provider_status: None,
+        }
     }
 
     /// The provider answered with an error status, or was never reached.
     pub fn free(outcome: Outcome) -> Self {
-        Self { outcome, cost: Cost::default(), estimated: false, request_used: false }
+        Self { outcome, cost: Cost::default(), estimated: false, request_used: false, provider_status: None }
     }
 
     /// The provider may have done all the work, and we cannot know.
     pub fn whole_hold(outcome: Outcome, hold: Cost, client_got_nothing: bool) -> Self {
-        Self { outcome, cost: hold, estimated: true, request_used: !client_got_nothing }
+        Self {
+            outcome,
+            cost: hold,
+            estimated: true,
+            request_used: !client_got_nothing,
+            provider_status: None,
+        }
     }
 
     /// The provider broke a stream.
@@ -52,7 +73,13 @@ impl Settlement {
             Some(usage) => permit.prices.charge(Usage { output, ..usage }),
             None => permit.prices.bound(hold.input_tokens, output, permit.exposure),
         };
-        Self { outcome: Outcome::Broken, cost, estimated: true, request_used: progress.output_came }
+        Self {
+            outcome: Outcome::Broken,
+            cost,
+            estimated: true,
+            request_used: progress.output_came,
+            provider_status: None,
+        }
     }
 }
 

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::{
     config::{Config, Document, Plan},
     input::{Invalid, Slug, ensure, ensure_line},
-    limits::Limits,
+    limits::{Limits, Metric},
     meter::Meter,
-    period::{Anchor, Calendar, Timestamp},
+    period::{Anchor, Calendar, Period, Timestamp},
     rate::Bucket,
     words,
 };
@@ -51,7 +51,7 @@ impl Borrow<str> for UserId {
 }
 
 /// What the operator has set for one user.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Profile {
     pub name: Option<String>,
@@ -93,12 +93,23 @@ pub struct Claims {
     pub plan: Option<String>,
 }
 
+/// A top-up of one quota, for the period in which it was given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Grant {
+    pub metric: Metric,
+    pub period: Period,
+    /// In nano-dollars, for dollars.
+    pub amount: u64,
+    pub until: Timestamp,
+}
+
 /// All that admission needs to know about one user.
 #[derive(Clone, Debug, Default)]
 pub struct Account {
     pub profile: Profile,
     /// The last known plan that the app reported.
     pub reported_plan: Option<Slug>,
+    pub grants: Vec<Grant>,
     pub meter: Meter,
     pub bucket: Bucket,
     /// Calls that occupy a slot.
@@ -152,12 +163,15 @@ impl Account {
             let closed = Plan { models: Some(Vec::new()), ..Plan::default() };
             (default.clone(), Arc::new(closed), PlanSource::Default)
         });
-        let limits = self.profile.limits.as_ref().map_or(plan.limits, |own| own.over(&plan.limits));
+        let mut limits = self.profile.limits.as_ref().map_or(plan.limits, |own| own.over(&plan.limits));
+        for grant in self.grants.iter().filter(|grant| now < grant.until) {
+            limits.raise(grant.metric, grant.period, grant.amount);
+        }
         let calendar = Calendar { anchor: self.profile.period_anchor, ..config.calendar() };
         Terms { plan_id, plan, source, limits, calendar }
     }
 }
 
-fn known_plan<'a>(typed: &str, config: &'a Config) -> Option<&'a Slug> {
+pub fn known_plan<'a>(typed: &str, config: &'a Config) -> Option<&'a Slug> {
     config.plans.keys().find(|id| id.as_str().eq_ignore_ascii_case(typed))
 }

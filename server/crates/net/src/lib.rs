@@ -2,9 +2,9 @@
 
 use std::{error::Error, sync::LazyLock, time::Duration};
 
-use http::{HeaderValue, Request, StatusCode, header::USER_AGENT};
+use http::{HeaderValue, Response, StatusCode, header::USER_AGENT, request::Builder};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::body::{Body, Bytes};
+use hyper::body::{Body, Bytes, Incoming};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
     client::legacy::connect::HttpConnector,
@@ -45,16 +45,13 @@ pub fn client<B: Body<Data: Send> + Send>() -> Result<Client<B>, rustls::Error> 
 
 /// One whole exchange, bounded in time and size. The error is a cause that can be shown: it never holds the URL.
 pub async fn fetch(
-    request: http::request::Builder,
+    request: Builder,
     body: String,
     most_bytes: usize,
     within: Duration,
 ) -> Result<(StatusCode, Bytes), String> {
-    let request: Request<String> =
-        request.header(USER_AGENT, OUR_NAME).body(body).map_err(|_| "the address is not valid")?;
-    let exchange = async {
-        let client = client().map_err(|error| error.to_string())?;
-        let (head, body) = client.request(request).await.map_err(|error| root_cause(&error))?.into_parts();
+    in_time(within, async {
+        let (head, body) = send(request, body).await?.into_parts();
         let body = Limited::new(body, most_bytes).collect().await.map_err(|error| match error
             .is::<LengthLimitError>()
         {
@@ -62,8 +59,23 @@ pub async fn fetch(
             false => root_cause(&*error),
         })?;
         Ok((head.status, body.to_bytes()))
-    };
-    tokio::time::timeout(within, exchange)
+    })
+    .await
+}
+
+/// The same, for a receiver whose answer is never read.
+pub async fn status_of(request: Builder, body: String, within: Duration) -> Result<StatusCode, String> {
+    in_time(within, async { Ok(send(request, body).await?.status()) }).await
+}
+
+async fn send(request: Builder, body: String) -> Result<Response<Incoming>, String> {
+    let request =
+        request.header(USER_AGENT, OUR_NAME).body(body).map_err(|_| "the address or the key is not valid")?;
+    client().map_err(|error| error.to_string())?.request(request).await.map_err(|error| root_cause(&error))
+}
+
+async fn in_time<T>(within: Duration, work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
+    tokio::time::timeout(within, work)
         .await
         .map_err(|_| format!("no answer came within {} seconds", within.as_secs()))?
 }

@@ -111,13 +111,18 @@ fn read_user(row: &Columns) -> Result<(UserId, StoredAccount)> {
         suspended_models: row.json::<Option<_>>("suspended_models")?.unwrap_or_default(),
         limits: row.json("limits")?,
     };
-    let account = Account { profile, reported_plan: row.optional("reported_plan")?, ..Account::default() };
+    let account = Account {
+        profile,
+        reported_plan: row.optional("reported_plan")?,
+        grants: row.json::<Option<_>>("grants")?.unwrap_or_default(),
+        ..Account::default()
+    };
     Ok((row.parsed("id")?, StoredAccount { account, created_at: Some(row.time("created_at")?) }))
 }
 
 /// The user's row, for [`write`].
-pub(crate) fn row(user: &UserId, account: &Account, now: Timestamp) -> Result<[Param; 11]> {
-    let Account { profile, reported_plan, .. } = account;
+pub(crate) fn row(user: &UserId, account: &Account, now: Timestamp) -> Result<[Param; 12]> {
+    let Account { profile, reported_plan, grants, .. } = account;
     Ok(params![
         user.as_str(),
         now,
@@ -132,17 +137,18 @@ pub(crate) fn row(user: &UserId, account: &Account, now: Timestamp) -> Result<[P
             .then(|| serde_json::to_string(&profile.suspended_models))
             .transpose()?,
         profile.limits.as_ref().map(serde_json::to_string).transpose()?,
+        (!grants.is_empty()).then(|| serde_json::to_string(grants)).transpose()?,
     ])
 }
 
 /// Creates or replaces users. The caller must have read them under the same write lock.
-pub(crate) async fn write(connection: &mut AnyConnection, rows: Vec<[Param; 11]>) -> Result<()> {
+pub(crate) async fn write(connection: &mut AnyConnection, rows: Vec<[Param; 12]>) -> Result<()> {
     let head = "INSERT INTO users
-        (id, created_at, name, search, reported_plan, plan, plan_until, period_anchor, blocked, suspended_models, limits)
+        (id, created_at, name, search, reported_plan, plan, plan_until, period_anchor, blocked, suspended_models, limits, grants)
         VALUES";
     let tail = "ON CONFLICT (id) DO UPDATE SET
         name = excluded.name, search = excluded.search, reported_plan = excluded.reported_plan, plan = excluded.plan,
         plan_until = excluded.plan_until, period_anchor = excluded.period_anchor, blocked = excluded.blocked,
-        suspended_models = excluded.suspended_models, limits = excluded.limits";
+        suspended_models = excluded.suspended_models, limits = excluded.limits, grants = excluded.grants";
     crate::sql::insert_rows(connection, head, rows, tail).await
 }

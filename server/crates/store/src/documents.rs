@@ -1,7 +1,10 @@
 //! The configuration's rows.
 
 use serde_json::Value;
-use spendgate_domain::config::{Budget, Config, Document, Model, Plan, Provider, Settings, Switch};
+use spendgate_domain::{
+    alert::AlertRules,
+    config::{Budget, Channel, Config, Document, Model, Plan, Provider, Settings, Switch},
+};
 use sqlx::AnyConnection;
 
 use crate::{
@@ -70,6 +73,8 @@ pub(crate) async fn load_config(connection: &mut AnyConnection) -> Result<Config
             Budget::KIND => config.budget = stored.typed()?,
             Switch::KIND => config.switch = stored.typed()?,
             Settings::KIND => config.settings = stored.typed()?,
+            AlertRules::KIND => config.alert_rules = stored.typed()?,
+            Channel::KIND => drop(config.channels.insert(slug()?, stored.typed()?)),
             _ => {}
         }
     }
@@ -91,6 +96,7 @@ pub(crate) async fn seed_if_new(connection: &mut AnyConnection) -> Result<()> {
         seed(connection, id, plan).await?;
     }
     seed(connection, ONLY, Budget::default()).await?;
+    seed(connection, ONLY, AlertRules::default()).await?;
     seed(connection, ONLY, Switch::default()).await?;
     seed(connection, ONLY, Settings::default()).await
 }

@@ -48,11 +48,12 @@ impl Keyring {
     /// For an answer that will not pass through the ledger.
     pub async fn find_uncached(&self, token: &str) -> Result<Option<Key>> {
         let hash = digest(token);
-        let key = sql("SELECT id, user_id FROM keys WHERE hash = ?", params![hash.to_vec()])
-            .first(&mut *self.database.read().await?, |row| {
-                Ok(Key { id: row.get::<String>("id")?.into(), owner: row.optional("user_id")? })
-            })
-            .await?;
+        let key =
+            sql("SELECT id, user_id FROM keys WHERE hash = ? AND scope IS NULL", params![hash.to_vec()])
+                .first(&mut *self.database.read().await?, |row| {
+                    Ok(Key { id: row.get::<String>("id")?.into(), owner: row.optional("user_id")? })
+                })
+                .await?;
         if let Some(key) = &key {
             let mut known = self.known.write();
             if known.len() >= MOST_CACHED_KEYS {

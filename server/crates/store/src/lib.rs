@@ -7,12 +7,14 @@ mod catalogue;
 mod clock;
 mod data_dir;
 mod database;
+mod delivery;
 mod documents;
 mod error;
 pub mod keyring;
 pub mod ledger;
 pub mod operators;
 mod retention;
+pub mod spans;
 mod sql;
 pub mod stored_items;
 mod token;
@@ -36,20 +38,35 @@ pub struct Store {
     pub keyring: Arc<Keyring>,
     pub operators: Arc<Operators>,
     pub vault: Arc<Vault>,
+    /// Where the dashboard is, for links in messages.
+    origin: Arc<str>,
     database: Database,
     _server_lock: Arc<File>,
 }
 
 impl Store {
     /// Opens or creates the database, and settles the calls that the last server left running.
-    pub async fn open(location: &Location, secret_key: Option<SecretString>, clock: Clock) -> Result<Self> {
+    pub async fn open(
+        location: &Location,
+        secret_key: Option<SecretString>,
+        clock: Clock,
+        origin: &str,
+    ) -> Result<Self> {
         let server_lock = location.claim()?;
         let database = Database::open(location, clock).await?;
         let vault = Arc::new(Vault::unlock(&database, location, secret_key).await?);
         let keyring = Arc::new(Keyring::new(database.clone()));
         let ledger = Ledger::start(database.clone(), vault.clone(), keyring.clone()).await?;
         let operators = Arc::new(Operators::new(database.clone()));
-        Ok(Self { ledger, keyring, operators, vault, database, _server_lock: Arc::new(server_lock) })
+        Ok(Self {
+            ledger,
+            keyring,
+            operators,
+            vault,
+            origin: origin.into(),
+            database,
+            _server_lock: Arc::new(server_lock),
+        })
     }
 
     /// The admin operations, for someone whose right to them has been checked.
@@ -59,6 +76,7 @@ impl Store {
 
     /// Deletes calls and refusals older than the retention setting.
     pub async fn forget_old_records(&self) -> Result<()> {
+        self.admin("retention").finish_erasures().await?;
         retention::sweep(&self.database).await
     }
 

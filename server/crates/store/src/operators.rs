@@ -13,14 +13,14 @@ use spendgate_domain::{
     input::{Invalid, ensure, ensure_line},
     period::Timestamp,
     rate::Bucket,
-    wording,
+    wording, words,
 };
 use tokio::sync::Semaphore;
 
 use crate::{
     Error, Result,
     admin::audit::{self, Change},
-    database::Database,
+    database::{Database, Tx},
     digest,
     sql::{params, sql},
     token::random_token,
@@ -31,6 +31,15 @@ const SHORTEST_PASSWORD: usize = 10;
 const FAILURES_A_MINUTE_PER_ADDRESS: u64 = 10;
 /// Higher, so that one address alone cannot lock an operator out.
 const FAILURES_A_MINUTE_PER_ACCOUNT: u64 = 30;
+
+const END_SESSIONS: &str = "DELETE FROM operator_sessions WHERE email = ?";
+/// A new link replaces any earlier one for the same address.
+pub(crate) const INVITE: &str = "INSERT INTO invitations (email, role, token_hash, expires_at) VALUES (?, ?, ?, ?)
+    ON CONFLICT (email) DO UPDATE SET role = excluded.role, token_hash = excluded.token_hash, expires_at = excluded.expires_at";
+
+words! {
+    Role { Admin = "admin", Viewer = "viewer" }
+}
 
 pub struct Operators {
     database: Database,
@@ -52,58 +61,93 @@ impl Operators {
 
     /// A new one-time token for creating the first operator, unless there already is one.
     pub async fn issue_setup_token(&self) -> Result<Option<String>> {
-        let token = random_token()?;
-        let mut tx = self.database.write().await?;
-        let update = "UPDATE head SET setup_token_hash = ? WHERE NOT EXISTS (SELECT 1 FROM operators)";
-        let issued = sql(update, params![digest(&token).to_vec()]).run(&mut tx).await? > 0;
-        tx.commit().await?;
-        Ok(issued.then_some(token))
-    }
-
-    pub async fn setup_token_is_valid(&self, token: &str) -> Result<bool> {
-        sql(
-            "SELECT COUNT(*) AS count FROM head WHERE setup_token_hash = ?",
-            params![digest(token.trim()).to_vec()],
-        )
-        .one(&mut *self.database.read().await?, |row| row.flag("count"))
-        .await
-    }
-
-    /// Creates the first operator, and returns the token of their session.
-    pub async fn set_up(&self, setup_token: &str, email: &str, password: &str) -> Result<String> {
-        let spent = || Error::Conflict("this set-up link has been used or replaced".into());
-        if !self.setup_token_is_valid(setup_token).await? {
-            return Err(spent());
+        if self.exist().await? {
+            return Ok(None);
         }
-        let email = clean_email(email)?;
-        let password_hash = self.hash_new_password(password).await?;
+        let (token, mut tx) = (random_token()?, self.database.write().await?);
+        sql(INVITE, params!["", Role::Admin.as_str(), digest(&token).to_vec(), i64::MAX])
+            .run(&mut tx)
+            .await?;
+        tx.commit().await?;
+        Ok(Some(token))
+    }
+
+    /// The address that a link was made for, which is empty for the first operator's.
+    pub async fn invited(&self, token: &str) -> Result<Option<String>> {
+        let values = params![digest(token.trim()).to_vec(), self.database.clock.now()];
+        sql("SELECT email FROM invitations WHERE token_hash = ? AND expires_at > ?", values)
+            .first(&mut *self.database.read().await?, |row| row.get("email"))
+            .await
+    }
+
+    /// Uses up a link to set a password, and returns the token of a session. `email` counts only for the first operator.
+    pub async fn accept(&self, token: &str, email: &str, password: &str) -> Result<String> {
+        let spent = || Error::Conflict("this link has been used, replaced or has expired".into());
+        let invited = self.invited(token).await?.ok_or_else(spent)?;
+        let email = if invited.is_empty() { clean_email(email)? } else { invited };
+        let password_hash = self.hash_new_password("password", password).await?;
         let now = self.database.clock.now();
 
         let mut tx = self.database.write().await?;
-        let use_up = "UPDATE head SET setup_token_hash = NULL WHERE setup_token_hash = ?";
-        if sql(use_up, params![digest(setup_token.trim()).to_vec()]).run(&mut tx).await? == 0 {
-            return Err(spent());
-        }
-        let insert = "INSERT INTO operators (email, password_hash, created_at) VALUES (?, ?, ?)";
-        sql(insert, params![&*email, password_hash, now]).run(&mut tx).await?;
-        let change = Change { kind: "operators", subject: &email, before: None, after: Some(&json!({})) };
-        audit::record(&mut tx, &email, now, change).await?;
+        let use_up = sql(
+            "DELETE FROM invitations WHERE token_hash = ? RETURNING role",
+            params![digest(token.trim()).to_vec()],
+        );
+        let role: Role = use_up.first(&mut tx, |row| row.parsed("role")).await?.ok_or_else(spent)?;
+        let upsert = "INSERT INTO operators (email, password_hash, role, created_at) VALUES (?, ?, ?, ?)
+            ON CONFLICT (email) DO UPDATE SET password_hash = excluded.password_hash";
+        sql(upsert, params![&*email, password_hash, role.as_str(), now]).run(&mut tx).await?;
+        sql("DELETE FROM invitations WHERE email = ''", []).run(&mut tx).await?;
+        self.password_was_set(tx, &email).await
+    }
+
+    /// Returns the token of a new session, since every other is ended.
+    pub async fn change_password(
+        &self,
+        email: &str,
+        current: &str,
+        new: &str,
+        from: IpAddr,
+    ) -> Result<String> {
+        ensure(self.verify(email, current, from).await?, "current", "is not your password")?;
+        let password_hash = self.hash_new_password("new", new).await?;
+        let mut tx = self.database.write().await?;
+        sql("UPDATE operators SET password_hash = ? WHERE email = ?", params![password_hash, email])
+            .run(&mut tx)
+            .await?;
+        self.password_was_set(tx, email).await
+    }
+
+    async fn password_was_set(&self, mut tx: Tx, email: &str) -> Result<String> {
+        sql(END_SESSIONS, params![email]).run(&mut tx).await?;
+        let (before, after) = (json!({}), json!({"password": "(changed)"}));
+        let change = Change { kind: "operators", subject: email, before: Some(&before), after: Some(&after) };
+        audit::record(&mut tx, email, self.database.clock.now(), change).await?;
         tx.commit().await?;
-        self.open_session(&email).await
+        self.open_session(email).await
     }
 
     /// Returns the token of a new session.
     pub async fn sign_in(&self, email: &str, password: &str, from: IpAddr) -> Result<String> {
         let email = clean_email(email)?;
+        ensure(
+            self.verify(&email, password, from).await?,
+            "password",
+            "that e-mail address and password do not match",
+        )?;
+        self.open_session(&email).await
+    }
+
+    async fn verify(&self, email: &str, password: &str, from: IpAddr) -> Result<bool> {
         let throttles = [
             (from.to_string(), FAILURES_A_MINUTE_PER_ADDRESS),
-            (email.clone(), FAILURES_A_MINUTE_PER_ACCOUNT),
+            (email.to_owned(), FAILURES_A_MINUTE_PER_ACCOUNT),
         ];
         // Counted before the answer is known, so that parallel guesses cannot all slip through.
         self.count_failure(&throttles, self.database.clock.now())?;
 
         let stored: Option<String> =
-            sql("SELECT password_hash FROM operators WHERE email = ?", params![&*email])
+            sql("SELECT password_hash FROM operators WHERE email = ?", params![email])
                 .first(&mut *self.database.read().await?, |row| row.get("password_hash"))
                 .await?;
         let password = password.to_owned();
@@ -112,20 +156,25 @@ impl Operators {
             // The same work, so that timing does not reveal which addresses are operators.
             _ => Argon2::default().hash_password(password.as_bytes()).is_ok_and(|_| false),
         });
-        ensure(matches.await?, "password", "that e-mail address and password do not match")?;
-
-        for (subject, _) in throttles {
+        let matches = matches.await?;
+        for (subject, _) in throttles.into_iter().filter(|_| matches) {
             self.failures.lock().entry(subject).and_modify(|bucket| *bucket = bucket.give_back());
         }
-        self.open_session(&email).await
+        Ok(matches)
     }
 
-    /// The e-mail address of the operator whose session this is.
-    pub async fn signed_in(&self, session: &str) -> Result<Option<String>> {
+    /// The e-mail address and role of the operator whose session this is.
+    pub async fn signed_in(&self, session: &str) -> Result<Option<(String, Role)>> {
         let values = params![digest(session).to_vec(), self.database.clock.now()];
-        sql("SELECT email FROM operator_sessions WHERE token_hash = ? AND expires_at > ?", values)
-            .first(&mut *self.database.read().await?, |row| row.get("email"))
+        sql("SELECT email, role FROM operator_sessions JOIN operators USING (email) WHERE token_hash = ? AND expires_at > ?", values)
+            .first(&mut *self.database.read().await?, |row| Ok((row.get("email")?, row.parsed("role")?)))
             .await
+    }
+
+    pub async fn sign_out_everywhere(&self, email: &str) -> Result<()> {
+        let mut tx = self.database.write().await?;
+        sql(END_SESSIONS, params![email]).run(&mut tx).await?;
+        Ok(tx.commit().await?)
     }
 
     pub async fn sign_out(&self, session: &str) -> Result<()> {
@@ -136,8 +185,7 @@ impl Operators {
         Ok(tx.commit().await?)
     }
 
-    /// Signs an operator in with no password check, and returns the session's token.
-    pub async fn open_session(&self, email: &str) -> Result<String> {
+    async fn open_session(&self, email: &str) -> Result<String> {
         let token = random_token()?;
         let values = params![digest(&token).to_vec(), email, self.database.clock.now() + SESSION_LIFE];
         let mut tx = self.database.write().await?;
@@ -161,9 +209,9 @@ impl Operators {
         Ok(())
     }
 
-    async fn hash_new_password(&self, password: &str) -> Result<String> {
+    async fn hash_new_password(&self, field: &str, password: &str) -> Result<String> {
         let problem = format!("must have at least {SHORTEST_PASSWORD} characters");
-        ensure(password.chars().count() >= SHORTEST_PASSWORD, "password", problem)?;
+        ensure(password.chars().count() >= SHORTEST_PASSWORD, field, problem)?;
         let password = password.to_owned();
         let hash = self.off_thread(move || Argon2::default().hash_password(password.as_bytes())).await?;
         hash.map(|hash| hash.to_string()).map_err(Error::corrupt)
@@ -177,7 +225,7 @@ impl Operators {
     }
 }
 
-fn clean_email(typed: &str) -> Result<String, Invalid> {
+pub(crate) fn clean_email(typed: &str) -> Result<String, Invalid> {
     let email = typed.trim().to_lowercase();
     ensure_line("email", &email, 254)?;
     let has_both_parts =

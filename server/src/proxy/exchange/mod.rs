@@ -85,6 +85,7 @@ impl Exchange {
         format: &'static dyn Format,
         admitted: Admitted,
         outbound: Outbound,
+        received_at: Instant,
     ) -> impl Future<Output = Response> + use<> {
         let Admitted { ticket, api_key } = admitted;
         let Outbound { path, headers, body, stream_meter } = outbound;
@@ -100,12 +101,19 @@ impl Exchange {
             passed_headers: HeaderMap::new(),
             kept: Vec::new(),
         };
+        let (metrics, sent_at) = (proxy.metrics.clone(), Instant::now());
         proxy.calls.spawn(async move {
             let ending = match request {
                 Ok((answer, unsent)) => exchange.converse(answer, unsent, stream_meter).await,
                 Err(_) => Ending(Settlement::free(Outcome::NotSent), Last::Fault(Fault::Unreachable)),
             };
-            exchange.end(ending).await;
+            let (settlement, providers_time) = (ending.0, sent_at.elapsed());
+            let settled_at = exchange.end(ending).await;
+            metrics.settled(
+                &settlement,
+                (settled_at - received_at).saturating_sub(providers_time),
+                providers_time,
+            );
         });
         async move { response.await.unwrap_or_else(|_| Fault::BrokeOff.response(format)) }
     }
@@ -154,7 +162,7 @@ impl Exchange {
     }
 
     /// Settles first, so that a client which has read the end finds its slot free and its usage counted.
-    async fn end(self, Ending(settlement, last): Ending) {
+    async fn end(self, Ending(settlement, last): Ending) -> Instant {
         let Self { format, mut ticket, client, passed_headers, kept, .. } = self;
         let tokens = |size| match size {
             KeptSize::WholeConversation => settlement.cost.tokens(),
@@ -169,7 +177,10 @@ impl Exchange {
             let (usd, held) = (settlement.cost.usd, ticket.permit.hold.usd);
             tracing::warn!(call = %ticket.id, model = %ticket.permit.model_id, %usd, %held, "a call cost more than its hold");
         }
+        let Settlement { outcome, cost, estimated, .. } = settlement;
+        tracing::debug!(call = %ticket.id, model = %ticket.permit.model_id, %outcome, tokens = cost.tokens(), usd = %cost.usd, estimated, "settled");
         ticket.settle(settlement).await;
+        let settled_at = Instant::now();
         match (client, last) {
             (Client::Waiting(reply), Last::Answer(mut response)) => {
                 response.headers_mut().extend(passed_headers);
@@ -183,6 +194,7 @@ impl Exchange {
             }
             _ => {}
         }
+        settled_at
     }
 
     /// Waits for the provider, for no longer than its idle timeout, while watching for the client to leave.

@@ -10,7 +10,7 @@ use http::{
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use serde_json::Value;
-use spendgate_domain::settlement::{Progress, Settlement};
+use spendgate_domain::settlement::{Outcome, Progress, Settlement};
 use tokio::sync::mpsc;
 
 use super::{Client, Ending, Exchange, Last, Stop};
@@ -51,6 +51,9 @@ impl Exchange {
         self.kept = meter.kept();
         let permit = &self.ticket.permit;
         let Ending(estimate, last) = match close {
+            Close::Failed(last @ Last::Fault(Fault::RefusedAccount)) if !progress.output_came => {
+                Ending(Settlement::free(Outcome::KeyRefused), last)
+            }
             Close::Failed(last) => Ending(Settlement::broken(permit, progress), last),
             _ if !ending.is_empty() => {
                 // Reading to the body's end returns the connection to the pool.

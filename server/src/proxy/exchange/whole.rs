@@ -34,7 +34,7 @@ impl Exchange {
         let last = self.error_answer(StatusCode::BAD_GATEWAY, &bytes);
         let settlement = match (summary.usage, &last) {
             (Some(usage), _) => self.reported(Outcome::Broken, usage),
-            (None, Last::Fault(Fault::RefusedAccount)) => Settlement::free(Outcome::ProviderError),
+            (None, Last::Fault(Fault::RefusedAccount)) => Settlement::free(Outcome::KeyRefused),
             (None, _) => Settlement::broken(&self.ticket.permit, Progress::default()),
         };
         Ending(settlement, last)
@@ -42,7 +42,13 @@ impl Exchange {
 
     pub(super) async fn pass_on_error(&mut self, status: StatusCode, body: Incoming) -> Ending {
         let bytes = self.read_whole(body, LARGEST_ERROR_BYTES).await.unwrap_or_default();
-        Ending(Settlement::free(Outcome::ProviderError), self.error_answer(status, &bytes))
+        let last = self.error_answer(status, &bytes);
+        let outcome = if matches!(last, Last::Fault(Fault::RefusedAccount)) {
+            Outcome::KeyRefused
+        } else {
+            Outcome::ProviderError
+        };
+        Ending(Settlement { provider_status: Some(status.as_u16()), ..Settlement::free(outcome) }, last)
     }
 
     fn error_answer(&self, status: StatusCode, body: &[u8]) -> Last {

@@ -108,6 +108,15 @@ impl<'a> Situation<'a> {
 
     /// What would refuse a short call to the plan's cheapest model, and cannot be waited out in a moment.
     pub fn obstacle(&self) -> Option<Refusal> {
+        self.check_not_blocked().and_then(|()| self.check_lasting_limits(self.short_call())).err()
+    }
+
+    /// The same, of the user's own quotas alone.
+    pub fn quota_obstacle(&self) -> Option<Quota> {
+        tightest_overrun(self.terms.limits.quotas(), &self.own, self.short_call())
+    }
+
+    fn short_call(&self) -> Cost {
         const SHORT_INPUT: u64 = 100;
         let output = self.terms.limits.output_floor().min(self.terms.limits.output_cap());
         let allowed = self
@@ -122,8 +131,7 @@ impl<'a> Situation<'a> {
                 Exposure::default(),
             ))
         });
-        let cheapest = holds.min_by_key(|hold| hold.usd).unwrap_or_default();
-        self.check_not_blocked().and_then(|()| self.check_lasting_limits(cheapest)).err()
+        holds.min_by_key(|hold| hold.usd).unwrap_or_default()
     }
 
     pub fn check_not_blocked(&self) -> Result<(), Refusal> {

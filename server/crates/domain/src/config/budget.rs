@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// The limits on everyone together.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Budget {
     #[serde(skip_serializing_if = "Option::is_none")]

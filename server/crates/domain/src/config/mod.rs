@@ -1,6 +1,7 @@
 //! What the operator configures. Each type's JSON is both its admin API body and its stored form.
 
 mod budget;
+mod channel;
 mod model;
 mod plan;
 mod preset;
@@ -10,6 +11,7 @@ mod settings;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use budget::Budget;
+pub use channel::{Channel, ChannelKind};
 pub use model::{Encoding, Model};
 pub use plan::{InputKind, Plan, Upgrade};
 pub use preset::Preset;
@@ -18,13 +20,14 @@ use serde::{Serialize, de::DeserializeOwned};
 pub use settings::{Settings, Switch, SwitchState};
 
 use crate::{
+    alert::AlertRules,
     input::{Invalid, Slug, ensure},
     listing::Catalogue,
     period::{Calendar, Timestamp},
 };
 
 /// Something that the operator edits as a whole.
-pub trait Document: Serialize + DeserializeOwned + Send + Sync {
+pub trait Document: Serialize + DeserializeOwned + schemars::JsonSchema + Send + Sync + 'static {
     /// Its path in the admin API.
     const KIND: &str;
     /// Whether saving one needs the price catalogue.
@@ -74,6 +77,8 @@ pub struct Config {
     pub budget: Budget,
     pub switch: Switch,
     pub settings: Settings,
+    pub alert_rules: AlertRules,
+    pub channels: BTreeMap<Slug, Channel>,
 }
 
 impl Config {

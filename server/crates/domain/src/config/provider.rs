@@ -6,6 +6,7 @@ use url::Url;
 use super::{Config, Document, Preset};
 use crate::{
     input::{self, Count, Invalid, ensure, ensure_line, ensure_within},
+    money::Usd,
     price::UsualWrites,
     words,
 };
@@ -83,7 +84,7 @@ const ESCAPES: &[&str] = &[
     "num_predict",
 ];
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Provider {
     #[serde(default)]
@@ -100,6 +101,9 @@ pub struct Provider {
     pub extra_fields: Vec<String>,
     #[serde(default)]
     pub on_disconnect: OnDisconnect,
+    /// A record of the limit set in the provider's own console. Spendgate does not enforce it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hard_limit_usd_per_month: Option<Usd>,
 }
 
 fn five_minutes() -> Count {
@@ -139,6 +143,22 @@ impl Provider {
             },
             |preset| preset.habits().catalogue_id,
         )
+    }
+
+    /// Where the provider's own spending limit or credit is set. A server of the operator's own has none.
+    pub fn console_url(&self) -> Option<&'static str> {
+        Some(match self.catalogue_id()? {
+            "openai" => "https://platform.openai.com/settings/organization/limits",
+            "anthropic" => "https://console.anthropic.com/settings/limits",
+            "google" => "https://aistudio.google.com",
+            "azure" => "https://portal.azure.com",
+            "openrouter" => "https://openrouter.ai/settings/keys",
+            "groq" => "https://console.groq.com",
+            "deepseek" => "https://platform.deepseek.com",
+            "x-ai" => "https://console.x.ai",
+            "mistral" => "https://console.mistral.ai",
+            _ => return None,
+        })
     }
 
     pub fn caps_leave_out_reasoning(&self) -> bool {

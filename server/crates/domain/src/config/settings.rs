@@ -2,12 +2,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Config, Document};
 use crate::{
-    input::{Count, Invalid, Slug, ensure, ensure_line, ensure_within},
+    input::{self, Count, Invalid, Slug, ensure, ensure_line, ensure_within},
     period::{Timestamp, Zone},
     words,
 };
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub default_plan: Slug,
@@ -15,6 +15,9 @@ pub struct Settings {
     /// 402 replaces the status of refusals that no retry can help.
     pub refusal_status: Option<Count>,
     pub retention_days: Count,
+    /// Sites whose pages may call the proxy from a browser.
+    #[serde(deserialize_with = "input::list")]
+    pub allowed_origins: Vec<String>,
 }
 
 impl Default for Settings {
@@ -24,6 +27,7 @@ impl Default for Settings {
             timezone: Zone::default(),
             refusal_status: None,
             retention_days: Count(400),
+            allowed_origins: Vec::new(),
         }
     }
 }
@@ -35,6 +39,16 @@ impl Document for Settings {
         config.ensure_plan("default_plan", &self.default_plan)?;
         let status_is_known = self.refusal_status.is_none_or(|status| status.0 == 402);
         ensure(status_is_known, "refusal_status", "must be 402, or null for the usual statuses")?;
+        for origin in &mut self.allowed_origins {
+            let url = url::Url::parse(origin.trim())
+                .ok()
+                .filter(|url| url.has_host() && !origin.contains('*') && matches!(url.path(), "" | "/"));
+            let problem =
+                || format!("{origin:.100} must be a scheme and a host, such as https://app.example.com");
+            *origin = url.ok_or_else(|| Invalid::new("allowed_origins", problem()))?
+                [..url::Position::AfterPort]
+                .into();
+        }
         ensure_within("retention_days", self.retention_days.0, 1..=36_500)
     }
 }
@@ -51,7 +65,7 @@ impl SwitchState {
 }
 
 /// The kill switch.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Switch {
     pub state: SwitchState,

@@ -22,7 +22,7 @@ pub(crate) struct Change<'a> {
     pub after: Option<&'a Value>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
 pub struct AuditEntry {
     pub id: i64,
     pub at: Timestamp,

@@ -1,35 +1,91 @@
-//! The list of admitted calls.
+//! The list of admitted calls, and correcting estimates.
 
+use chrono::{Days, NaiveDate, TimeDelta};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use spendgate_domain::{money::Usd, period::Timestamp, settlement::Outcome, user::UserId};
+use serde_json::{Value, json};
+use spendgate_domain::{
+    input::{self, Count, ensure, ensure_within},
+    money::Usd,
+    period::{Period, Timestamp, Zone},
+    settlement::Outcome,
+    user::UserId,
+};
 
 use super::{
-    Admin,
+    Admin, REWRITTEN,
+    audit::Change,
     page::{Page, Paging},
 };
 use crate::{
-    Result,
+    Error, Result,
+    accounts::EVERYONE,
+    documents,
     ledger::CallId,
-    sql::{Columns, params, sql},
+    spans::Span,
+    sql::{Columns, Sql, params, sql},
 };
 
-#[derive(Clone, Debug, Default, Deserialize)]
+/// How many of the latest failures are looked through for a provider's errors.
+const FAILURES_SAMPLED: u64 = 5000;
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 pub struct CallQuery {
     pub user: Option<UserId>,
+    pub model: Option<String>,
+    pub outcome: Option<Outcome>,
+    #[serde(flatten)]
+    pub dates: Dates,
 }
 
-#[derive(Clone, Debug, Serialize)]
+/// Whole days in the configured zone, with both ends included.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+pub struct Dates {
+    pub from: Option<NaiveDate>,
+    pub to: Option<NaiveDate>,
+}
+
+impl Dates {
+    pub(super) fn instants(self, zone: Zone) -> (Option<Timestamp>, Option<Timestamp>) {
+        let day_after = self.to.and_then(|to| to.checked_add_days(Days::new(1)));
+        (self.from.map(|date| zone.start_of(date)), day_after.map(|date| zone.start_of(date)))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct CallRecord {
+    #[schemars(with = "String")]
     pub id: CallId,
     pub at: Timestamp,
     pub user: UserId,
     pub plan: String,
     pub model: String,
     pub outcome: Outcome,
+    /// The provider's status, if it was an error.
+    pub provider_status: Option<i64>,
     pub input_tokens: u64,
     pub output_tokens: u64,
     pub usd: Usd,
     pub estimated: bool,
+}
+
+/// What an estimated call really cost. Token counts that are left out stay as they are.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Adjustment {
+    usd: Usd,
+    input_tokens: Option<Count>,
+    output_tokens: Option<Count>,
+}
+
+/// Failures of one kind on one model in the last day.
+#[derive(Clone, Debug)]
+pub struct RecentErrors {
+    pub model: String,
+    pub outcome: Outcome,
+    pub provider_status: Option<i64>,
+    pub count: u64,
+    pub last_at: Timestamp,
 }
 
 impl CallRecord {
@@ -41,6 +97,7 @@ impl CallRecord {
             plan: row.get("plan")?,
             model: row.get("model")?,
             outcome: row.parsed("outcome")?,
+            provider_status: row.get("provider_status")?,
             input_tokens: row.count("input_tokens")?,
             output_tokens: row.count("output_tokens")?,
             usd: row.usd("usd")?,
@@ -49,19 +106,121 @@ impl CallRecord {
     }
 }
 
+impl CallQuery {
+    /// Adding `|| ''` keeps a column's index out of the plan, so that the most selective filter leads.
+    fn narrow(&self, select: Sql, zone: Zone, before: Option<CallId>) -> Sql {
+        let (from, until) = self.dates.instants(zone);
+        let unusual = self.outcome.filter(|outcome| *outcome != Outcome::Ok && self.user.is_none());
+        let outcome =
+            if unusual.is_some() { "AND outcome <> 'ok' AND outcome = ?" } else { "AND outcome || '' = ?" };
+        let model =
+            if unusual.is_some() || self.user.is_some() { "AND model || '' = ?" } else { "AND model = ?" };
+        select
+            .when("AND user_id = ?", self.user.as_ref().map(UserId::as_str))
+            .when(outcome, self.outcome.map(Outcome::as_str))
+            .when(model, self.model.as_deref().map(str::trim))
+            .when("AND id >= ?", from.map(CallId::first_at))
+            .when("AND id < ?", [before, until.map(CallId::first_at)].into_iter().flatten().min())
+    }
+}
+
 impl Admin {
     /// Newest first. A running call has cost nothing yet.
     pub async fn calls(&self, query: &CallQuery, paging: &Paging) -> Result<Page<CallRecord>> {
-        let ended_and_running = "SELECT * FROM (
-            SELECT id, at, user_id, plan, model, outcome, input_tokens, output_tokens, usd, estimated FROM calls
-            UNION ALL SELECT id, at, user_id, plan, model, 'running', 0, 0, 0, 0 FROM holds
-        ) AS all_calls WHERE 1 = 1";
-        let calls = sql(ended_and_running, [])
-            .when("AND user_id = ?", query.user.as_ref().map(UserId::as_str))
-            .when("AND id < ?", paging.cursor::<CallId>()?)
+        let (zone, before) = (self.config().await?.settings.timezone, paging.cursor()?);
+        let ended = "SELECT id, at, user_id, plan, model, outcome, provider_status, input_tokens, output_tokens, usd, estimated
+            FROM calls WHERE 1 = 1";
+        let running = "UNION ALL SELECT id, at, user_id, plan, model, outcome, NULL, 0, 0, 0, 0
+            FROM (SELECT *, 'running' AS outcome FROM holds) AS running WHERE 1 = 1";
+        let calls = query
+            .narrow(query.narrow(sql(ended, []), zone, before).then(running, []), zone, before)
             .then("ORDER BY id DESC LIMIT ?", params![paging.rows_to_read()?])
             .all(&mut *self.read().await?, CallRecord::read)
             .await?;
         Ok(paging.page(calls, |call| call.id.to_string()))
+    }
+
+    /// Replaces an estimate with the real amounts, in the call and in every total that it is part of.
+    pub async fn adjust_call(&self, id: &str, body: Value) -> Result<CallRecord> {
+        let adjustment: Adjustment = input::parse(body)?;
+        ensure(adjustment.usd <= Usd::from_cents(100_000_000), "usd", "must be at most $1,000,000")?;
+        self.catch_up().await;
+        let not_found = || Error::NotFound(format!("calls/{id}"));
+        let id: CallId = id.parse().map_err(|_| not_found())?;
+        let mut tx = self.write().await?;
+        let old = sql("SELECT * FROM calls WHERE id = ?", params![id])
+            .first(&mut tx, CallRecord::read)
+            .await?
+            .ok_or_else(not_found)?;
+        if !old.estimated {
+            return Err(Error::Conflict("only an estimated charge can be adjusted".into()));
+        }
+        let input_tokens = adjustment.input_tokens.map_or(old.input_tokens, |count| count.0);
+        let output_tokens = adjustment.output_tokens.map_or(old.output_tokens, |count| count.0);
+        ensure_within("input_tokens", input_tokens, 0..=u32::MAX.into())?;
+        ensure_within("output_tokens", output_tokens, 0..=u32::MAX.into())?;
+        let new =
+            CallRecord { usd: adjustment.usd, input_tokens, output_tokens, estimated: false, ..old.clone() };
+
+        let update =
+            "UPDATE calls SET usd = ?, input_tokens = ?, output_tokens = ?, estimated = 0 WHERE id = ?";
+        sql(update, params![new.usd, input_tokens, output_tokens, id]).run(&mut tx).await?;
+        let tokens = (input_tokens + output_tokens).cast_signed()
+            - (old.input_tokens + old.output_tokens).cast_signed();
+        let usd = new.usd.nanos().cast_signed() - old.usd.nanos().cast_signed();
+        let (own, day, month) = (old.user.as_str(), Period::Day.as_str(), Period::Month.as_str());
+        for (user, period) in [(own, day), (own, month), (EVERYONE, day), (EVERYONE, month)] {
+            // The period that a call began in is the first to end after it.
+            sql("UPDATE counters SET tokens = tokens + ?, usd = usd + ? WHERE period = ? AND user_id = ?", params![tokens, usd, period, user])
+                .then("AND ends_at = (SELECT MIN(ends_at) FROM counters WHERE user_id = ? AND ends_at > ? AND period = ?)", params![user, old.at, period])
+                .run(&mut tx)
+                .await?;
+        }
+        let zone = documents::load_config(&mut tx).await?.settings.timezone;
+        for span in Span::ALL {
+            sql("UPDATE spend SET tokens = tokens + ?, usd = usd + ?", params![tokens, usd])
+                .then(
+                    "WHERE span = ? AND starts = ? AND plan = ? AND model = ?",
+                    params![span.as_str(), span.start(zone, old.at), &*old.plan, &*old.model],
+                )
+                .run(&mut tx)
+                .await?;
+        }
+        let amounts = |call: &CallRecord| json!({"usd": call.usd, "input_tokens": call.input_tokens, "output_tokens": call.output_tokens});
+        let (subject, before, after) = (format!("calls/{id}"), amounts(&old), amounts(&new));
+        self.record(
+            &mut tx,
+            Change { kind: REWRITTEN, subject: &subject, before: Some(&before), after: Some(&after) },
+        )
+        .await?;
+        tx.commit().await?;
+        Ok(new)
+    }
+
+    /// The latest first.
+    pub async fn recent_errors(&self) -> Result<Vec<RecentErrors>> {
+        let (mut errors, since) = (Vec::new(), CallId::first_at(self.now() - TimeDelta::days(1)));
+        for outcome in Outcome::ALL.iter().filter(|outcome| outcome.is_provider_failure()) {
+            let latest = "SELECT model, provider_status, COUNT(*) AS count, MAX(at) AS at FROM (
+                SELECT * FROM calls WHERE outcome <> 'ok' AND outcome = ? AND id >= ? ORDER BY id DESC LIMIT ?
+            ) AS latest GROUP BY model, provider_status";
+            let read = |row: &Columns| {
+                let (model, provider_status) = (row.get("model")?, row.get("provider_status")?);
+                Ok(RecentErrors {
+                    model,
+                    outcome: *outcome,
+                    provider_status,
+                    count: row.count("count")?,
+                    last_at: row.time("at")?,
+                })
+            };
+            errors.extend(
+                sql(latest, params![outcome.as_str(), since, FAILURES_SAMPLED])
+                    .all(&mut *self.read().await?, read)
+                    .await?,
+            );
+        }
+        errors.sort_by_key(|errors| std::cmp::Reverse(errors.last_at));
+        Ok(errors)
     }
 }

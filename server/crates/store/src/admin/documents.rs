@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 use spendgate_domain::{
+    alert::{Alert, AlertKind, AlertRules},
     config::{Budget, Document, Plan, Settings, Switch},
     input::{self, Invalid, Slug, ensure},
     period::Timestamp,
@@ -11,12 +12,12 @@ use spendgate_domain::{
 use sqlx::AnyConnection;
 
 use super::{
-    Admin, MOVED_USERS,
+    Admin, REWRITTEN,
     audit::Change,
     page::{Page, Paging},
 };
 use crate::{
-    Error, Result,
+    Error, Result, alerts,
     documents::{self, ONLY, Stored},
     sql::{params, sql},
 };
@@ -37,7 +38,8 @@ pub enum Edit {
 }
 
 /// A document as it is read back: never with its secret.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
+#[schemars(rename = "Saved{D}")]
 pub struct Saved<D> {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub id: String,
@@ -50,7 +52,7 @@ pub struct Saved<D> {
 }
 
 impl<D: Document> Saved<D> {
-    fn from_stored(stored: &Stored) -> Result<Self> {
+    pub(super) fn from_stored(stored: &Stored) -> Result<Self> {
         let document: D = stored.typed()?;
         let has_api_key = document.secret_destination().map(|_| stored.secret.is_some());
         Ok(Self { id: stored.id.clone(), document, has_api_key, revision: stored.revision })
@@ -63,6 +65,7 @@ impl<D: Document> Saved<D> {
 
 /// A document that exists exactly once.
 pub trait Singleton: Document {}
+impl Singleton for AlertRules {}
 impl Singleton for Budget {}
 impl Singleton for Settings {}
 impl Singleton for Switch {}
@@ -90,11 +93,11 @@ impl Admin {
 
     pub async fn save<D: Document>(&self, id: &str, edit: Edit, body: Value) -> Result<Saved<D>> {
         let id = D::clean_id(id).map_err(|problem| Invalid::new("id", problem))?;
-        self.write(id, edit, body).await
+        self.store(id, edit, body).await
     }
 
     pub async fn save_only<D: Singleton>(&self, edit: Edit, body: Value) -> Result<Saved<D>> {
-        self.write(ONLY.into(), edit, body).await
+        self.store(ONLY.into(), edit, body).await
     }
 
     /// `body` has the `state`, and optionally a `reason`.
@@ -106,14 +109,14 @@ impl Admin {
     }
 
     pub async fn delete<D: Document>(&self, id: &str) -> Result<()> {
-        let mut tx = self.database.write().await?;
+        let mut tx = self.write().await?;
         self.remove::<D>(&mut tx, id).await?;
         Ok(tx.commit().await?)
     }
 
     /// A plan with users is deleted only if they are given another, so that no customer is downgraded by accident.
     pub async fn delete_plan(&self, id: &str, move_to: Option<&Slug>) -> Result<()> {
-        let mut tx = self.database.write().await?;
+        let mut tx = self.write().await?;
         let id = self.remove::<Plan>(&mut tx, id).await?;
         let users = sql(
             "SELECT COUNT(*) AS count FROM users WHERE plan = ? OR reported_plan = ?",
@@ -136,14 +139,18 @@ impl Admin {
             let (before, after) = (json!({"plan": id}), json!({"plan": target, "users": users}));
             self.record(
                 &mut tx,
-                Change { kind: MOVED_USERS, subject: &id, before: Some(&before), after: Some(&after) },
+                Change { kind: REWRITTEN, subject: "users", before: Some(&before), after: Some(&after) },
             )
             .await?;
         }
         Ok(tx.commit().await?)
     }
 
-    async fn remove<D: Document>(&self, connection: &mut AnyConnection, id: &str) -> Result<String> {
+    pub(super) async fn remove<D: Document>(
+        &self,
+        connection: &mut AnyConnection,
+        id: &str,
+    ) -> Result<String> {
         let Stored { id, body, .. } = existing::<D>(connection, id).await?;
         if let Some(need) = D::needed_by(&id, &documents::load_config(connection).await?) {
             return Err(Error::Conflict(format!("{id} cannot be deleted: {need}")));
@@ -156,14 +163,14 @@ impl Admin {
         Ok(id)
     }
 
-    async fn write<D: Document>(&self, id: String, edit: Edit, mut body: Value) -> Result<Saved<D>> {
+    async fn store<D: Document>(&self, id: String, edit: Edit, mut body: Value) -> Result<Saved<D>> {
         let fields = body.as_object_mut().ok_or_else(|| Invalid::new("body", "must be a JSON object"))?;
         fields.retain(|name, _| !READ_ONLY_FIELDS.contains(&name.as_str()));
         let given_secret = fields.remove(SECRET_FIELD);
 
         // Read before the lock is taken, since parsing it takes a while.
         let catalogue = if D::IS_PRICED { Some(self.catalogue().await?) } else { None };
-        let mut tx = self.database.write().await?;
+        let mut tx = self.write().await?;
         let old = documents::find::<D>(&mut tx, &id).await?;
         let mut document: D = input::parse(combine::<D>(&id, old.as_ref(), edit, &body)?)?;
         let config = documents::load_config(&mut tx).await?;
@@ -185,6 +192,15 @@ impl Admin {
         }
         let before = old.as_ref().map(|old| &old.body);
         self.record(&mut tx, Change { kind: D::KIND, subject: &new.id, before, after: Some(&after) }).await?;
+        if D::KIND == Switch::KIND && before.is_some_and(|before| before["state"] != after["state"]) {
+            alerts::raise(
+                &mut tx,
+                &config,
+                &Alert::new(AlertKind::Switch, revision.to_string(), after),
+                self.now(),
+            )
+            .await?;
+        }
         tx.commit().await?;
         Saved::from_stored(&new)
     }
@@ -222,13 +238,18 @@ fn not_found<D: Document>(id: &str) -> Error {
     Error::NotFound(format!("{}/{id}", D::KIND))
 }
 
-async fn existing<D: Document>(connection: &mut AnyConnection, id: &str) -> Result<Stored> {
+pub(super) async fn existing<D: Document>(connection: &mut AnyConnection, id: &str) -> Result<Stored> {
     let clean = D::clean_id(id).map_err(|_| not_found::<D>(id))?;
     documents::find::<D>(connection, &clean).await?.ok_or_else(|| not_found::<D>(id))
 }
 
 /// The whole document that an edit asks for.
-fn combine<D: Document>(id: &str, old: Option<&Stored>, edit: Edit, body: &Value) -> Result<Value> {
+pub(super) fn combine<D: Document>(
+    id: &str,
+    old: Option<&Stored>,
+    edit: Edit,
+    body: &Value,
+) -> Result<Value> {
     let mut whole = match (edit, old) {
         (Edit::Create, Some(_)) => return Err(Invalid::new("id", format!("{id} already exists")).into()),
         (Edit::Create, None) => json!({}),

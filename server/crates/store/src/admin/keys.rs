@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use spendgate_domain::{
-    input::{self, ensure_line},
+    input::{self, ensure, ensure_line},
     period::Timestamp,
     user::UserId,
+    words,
 };
 use sqlx::AnyConnection;
 
@@ -15,34 +16,49 @@ use super::{
     page::{Page, Paging},
 };
 use crate::{
-    Error, Result, digest,
+    Error, Result, Store, digest,
     keyring::KEY_PREFIX,
     sql::{Columns, params, sql},
     token::{random_bytes, random_token},
 };
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
 pub struct KeyRecord {
     pub id: String,
     pub name: String,
     /// Enough of the key to recognise it by.
     pub hint: String,
     pub user: Option<UserId>,
+    pub scope: Option<Scope>,
     pub created_at: Timestamp,
 }
 
 /// The only time that the key itself is seen.
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct NewKey {
     pub id: String,
     pub key: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct KeyRequest {
+pub struct KeyRequest {
     #[serde(default)]
     name: String,
+    /// For an admin token. The default is `full`.
+    scope: Option<Scope>,
+}
+
+words! {
+    /// What an admin token may do. `users` reads everything, and writes only under `users/`.
+    Scope { Full = "full", Read = "read", Users = "users" }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Holder<'a> {
+    User(&'a UserId),
+    Service,
+    Admin,
 }
 
 impl KeyRecord {
@@ -52,40 +68,56 @@ impl KeyRecord {
             name: row.get("name")?,
             hint: row.get("hint")?,
             user: row.optional("user_id")?,
+            scope: row.optional("scope")?,
             created_at: row.time("created_at")?,
         })
     }
 }
 
 impl Admin {
-    /// With no owner, it is a service key. A missing owner is created.
-    pub async fn create_key(&self, owner: Option<&UserId>, body: Value) -> Result<NewKey> {
+    /// A missing user is created.
+    pub async fn create_key(&self, holder: Holder<'_>, body: Value) -> Result<NewKey> {
         let request: KeyRequest = input::parse(body)?;
         let name = request.name.trim();
         ensure_line("name", name, 256)?;
-        let prefix = format!("{KEY_PREFIX}{}_", if owner.is_some() { "user" } else { "service" });
+        let (owner, kind) = match holder {
+            Holder::User(user) => (Some(user), "user"),
+            Holder::Service => (None, "service"),
+            Holder::Admin => (None, "admin"),
+        };
+        let scope = request.scope.or(matches!(holder, Holder::Admin).then_some(Scope::Full));
+        ensure(scope.is_none() || matches!(holder, Holder::Admin), "scope", "is only for admin tokens")?;
+        let prefix = format!("{KEY_PREFIX}{kind}_");
         let (id, secret) = (format!("key_{}", hex::encode(random_bytes::<8>()?)), random_token()?);
         let (key, hint) = (format!("{prefix}{secret}"), format!("{prefix}{secret:.4}…"));
 
-        let mut tx = self.database.write().await?;
+        let mut tx = self.write().await?;
         if let Some(owner) = owner {
             self.merge_user(&mut tx, owner, json!({})).await?;
         }
-        let values = params![&*id, digest(&key).to_vec(), owner.map(UserId::as_str), name, hint, self.now()];
-        sql("INSERT INTO keys (id, hash, user_id, name, hint, created_at) VALUES (?, ?, ?, ?, ?, ?)", values)
+        let values = params![
+            &*id,
+            digest(&key).to_vec(),
+            owner.map(UserId::as_str),
+            scope.map(Scope::as_str),
+            name,
+            hint,
+            self.now()
+        ];
+        sql("INSERT INTO keys (id, hash, user_id, scope, name, hint, created_at) VALUES (?, ?, ?, ?, ?, ?, ?)", values)
             .run(&mut tx)
             .await?;
-        let after = json!({"name": name, "user": owner});
+        let after = json!({"name": name, "kind": kind, "user": owner, "scope": scope});
         self.record(&mut tx, Change { kind: KEYS, subject: &id, before: None, after: Some(&after) }).await?;
         tx.commit().await?;
         Ok(NewKey { id, key })
     }
 
-    /// One user's keys or, with no owner, the service keys.
-    pub async fn keys(&self, owner: Option<&UserId>, paging: &Paging) -> Result<Page<KeyRecord>> {
-        let keys = match owner {
-            Some(owner) => sql("SELECT * FROM keys WHERE user_id = ?", params![owner.as_str()]),
-            None => sql("SELECT * FROM keys WHERE user_id IS NULL", []),
+    pub async fn keys(&self, holder: Holder<'_>, paging: &Paging) -> Result<Page<KeyRecord>> {
+        let keys = match holder {
+            Holder::User(owner) => sql("SELECT * FROM keys WHERE user_id = ?", params![owner.as_str()]),
+            Holder::Service => sql("SELECT * FROM keys WHERE user_id IS NULL AND scope IS NULL", []),
+            Holder::Admin => sql("SELECT * FROM keys WHERE user_id IS NULL AND scope IS NOT NULL", []),
         };
         let keys = keys
             .when("AND id > ?", paging.cursor::<String>()?)
@@ -96,17 +128,20 @@ impl Admin {
     }
 
     pub async fn revoke_key(&self, id: &str) -> Result<()> {
-        let mut tx = self.database.write().await?;
-        if self.revoke_keys(&mut tx, "DELETE FROM keys WHERE id = ? RETURNING *", id.trim()).await? == 0 {
+        let mut tx = self.write().await?;
+        if self.revoke_keys(&mut tx, "DELETE FROM keys WHERE id = ? RETURNING *", id.trim()).await?.is_empty()
+        {
             return Err(Error::NotFound("that key".into()));
         }
         Ok(tx.commit().await?)
     }
 
-    pub(super) async fn revoke_keys_of(&self, connection: &mut AnyConnection, owner: &UserId) -> Result<()> {
-        self.revoke_keys(connection, "DELETE FROM keys WHERE user_id = ? RETURNING *", owner.as_str())
-            .await
-            .map(drop)
+    pub(super) async fn revoke_keys_of(
+        &self,
+        connection: &mut AnyConnection,
+        owner: &UserId,
+    ) -> Result<Vec<String>> {
+        self.revoke_keys(connection, "DELETE FROM keys WHERE user_id = ? RETURNING *", owner.as_str()).await
     }
 
     async fn revoke_keys(
@@ -114,7 +149,7 @@ impl Admin {
         connection: &mut AnyConnection,
         delete: &'static str,
         value: &str,
-    ) -> Result<usize> {
+    ) -> Result<Vec<String>> {
         let revoked = sql(delete, params![value]).all(connection, KeyRecord::read).await?;
         for key in &revoked {
             let before = json!({"name": key.name, "user": key.user});
@@ -124,6 +159,17 @@ impl Admin {
             )
             .await?;
         }
-        Ok(revoked.len())
+        Ok(revoked.into_iter().map(|key| key.id).collect())
+    }
+}
+
+impl Store {
+    /// The operations and scope of a stored admin token. It is looked up every time, so revoking it binds at once.
+    pub async fn admin_for_token(&self, token: &str) -> Result<Option<(Admin, Scope)>> {
+        let found = sql("SELECT * FROM keys WHERE hash = ?", params![digest(token).to_vec()])
+            .first(&mut *self.database.read().await?, KeyRecord::read)
+            .await?;
+        Ok(found
+            .and_then(|key| Some((self.admin(&format!("token {} ({})", key.name, key.hint)), key.scope?))))
     }
 }

@@ -4,12 +4,19 @@
 pub mod alerts;
 pub mod audit;
 pub mod calls;
+pub mod channels;
 pub mod documents;
+pub mod erasure;
+mod export;
 pub mod keys;
 pub mod page;
 pub mod prices;
+mod probe;
 pub mod refusals;
+mod replay;
 pub mod spend;
+pub mod team;
+pub mod user_list;
 pub mod users;
 
 use std::sync::Arc;
@@ -17,23 +24,27 @@ use std::sync::Arc;
 use spendgate_domain::{config::Config, period::Timestamp};
 use sqlx::{Any, pool::PoolConnection};
 
-use crate::{Clock, Error, Location, Result, Store, Vault, database::Database, ledger::Ledger};
+use crate::{
+    Clock, Error, Location, Result, Store, Vault,
+    database::{Database, Tx},
+};
 
 /// Kinds of audit entry, besides the documents' own.
 pub(crate) const KEYS: &str = "keys";
-pub(crate) const MOVED_USERS: &str = "moved-users";
+/// Users or totals were changed in bulk, so the ledger must forget what it has in memory.
+pub(crate) const REWRITTEN: &str = "records";
 
 #[derive(Clone)]
 pub struct Admin {
     database: Database,
     actor: Arc<str>,
     /// Absent on the command line, which needs neither a server nor the secret key.
-    server: Option<(Ledger, Arc<Vault>)>,
+    server: Option<Store>,
 }
 
 impl Admin {
     pub(crate) fn online(store: &Store, actor: &str) -> Self {
-        let server = Some((store.ledger.clone(), store.vault.clone()));
+        let server = Some(store.clone());
         Self { database: store.database.clone(), actor: actor.into(), server }
     }
 
@@ -67,17 +78,26 @@ impl Admin {
 
     /// Makes the reports that follow show every call up to now.
     pub async fn catch_up(&self) {
-        if let Some((ledger, _)) = &self.server {
-            ledger.flush().await;
+        if let Some(store) = &self.server {
+            store.ledger.flush().await;
         }
     }
 
-    async fn read(&self) -> Result<PoolConnection<Any>> {
+    pub(crate) async fn read(&self) -> Result<PoolConnection<Any>> {
         self.database.read().await
     }
 
+    pub(crate) async fn write(&self) -> Result<Tx> {
+        self.database.write().await
+    }
+
+    fn server(&self) -> Result<&Store> {
+        self.server
+            .as_ref()
+            .ok_or_else(|| Error::Environment("secrets can be used only through a running server".into()))
+    }
+
     fn vault(&self) -> Result<&Vault> {
-        let vault = self.server.as_ref().map(|(_, vault)| &**vault);
-        vault.ok_or_else(|| Error::Environment("secrets can be changed only through a running server".into()))
+        Ok(&self.server()?.vault)
     }
 }

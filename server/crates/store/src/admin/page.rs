@@ -8,13 +8,14 @@ use spendgate_domain::input::{Count, Invalid, ensure_within};
 const USUAL_LIMIT: u64 = 100;
 const HIGHEST_LIMIT: u64 = 1000;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, schemars::JsonSchema)]
 pub struct Paging {
     pub cursor: Option<String>,
     pub limit: Option<Count>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
+#[schemars(rename = "PageOf{T}")]
 pub struct Page<T> {
     pub items: Vec<T>,
     pub next: Option<String>,
@@ -37,20 +38,24 @@ impl Paging {
         Ok(self.size() + 1)
     }
 
-    pub(super) fn size(&self) -> u64 {
+    fn size(&self) -> u64 {
         self.limit.map_or(USUAL_LIMIT, |limit| limit.0.min(HIGHEST_LIMIT))
     }
 
     pub(super) fn page<T>(&self, mut items: Vec<T>, cursor_after: impl Fn(&T) -> String) -> Page<T> {
         let has_more = items.len() as u64 > self.size();
         items.truncate(self.size() as usize);
-        // Hex, so that it can be pasted into a URL whatever it holds.
-        let next = items.last().filter(|_| has_more).map(|last| hex::encode(cursor_after(last)));
-        Page { items, next }
+        let next = items.last().filter(|_| has_more).map(cursor_after);
+        Page::with_cursor(items, next)
     }
 }
 
 impl<T> Page<T> {
+    pub(super) fn with_cursor(items: Vec<T>, next: Option<impl ToString>) -> Self {
+        // Hex, so that it can be pasted into a URL whatever it holds.
+        Self { items, next: next.map(|cursor| hex::encode(cursor.to_string())) }
+    }
+
     pub fn map<U>(self, change: impl FnMut(T) -> U) -> Page<U> {
         Page { items: self.items.into_iter().map(change).collect(), next: self.next }
     }

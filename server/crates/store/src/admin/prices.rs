@@ -22,14 +22,14 @@ pub const PUBLIC_CATALOGUE_URL: &str = genai_prices::REMOTE_DATA_URL;
 pub const LARGEST_CATALOGUE_BYTES: usize = 10_000_000;
 const KEEP_PARSED: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
 pub struct CatalogueInfo {
     /// When it was loaded, or last checked if it is the bundled one.
     pub date: NaiveDate,
     pub bundled: bool,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
 pub struct Loaded {
     pub date: NaiveDate,
     pub models_listed: usize,
@@ -87,7 +87,7 @@ impl Admin {
             .filter(|count| *count > 0)
             .ok_or_else(|| unusable("it lists no models"))?;
 
-        let mut tx = self.database.write().await?;
+        let mut tx = self.write().await?;
         let upsert = "INSERT INTO catalogue (id, date, body) VALUES (1, ?, ?)
             ON CONFLICT (id) DO UPDATE SET date = excluded.date, body = excluded.body";
         sql(upsert, params![date.to_string(), json]).run(&mut tx).await?;

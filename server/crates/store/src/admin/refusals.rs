@@ -12,15 +12,15 @@ use crate::{
     sql::{Columns, params, sql},
 };
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, schemars::JsonSchema)]
 pub struct RefusalQuery {
     pub user: Option<UserId>,
     /// Only users on paid plans.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "spendgate_domain::input::scalar")]
     pub paid: bool,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
 pub struct Reason {
     pub code: Code,
     /// The setting that fired, such as `requests_per_day`.
@@ -29,7 +29,7 @@ pub struct Reason {
 }
 
 /// One user's refusals for one reason within one minute.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
 pub struct RefusalRecord {
     pub at: Timestamp,
     pub user: UserId,

@@ -13,10 +13,11 @@ use super::{Admin, users::User};
 use crate::{
     Result,
     accounts::{self, EVERYONE},
+    spans::Span,
     sql::{params, sql},
 };
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, schemars::JsonSchema)]
 pub struct Totals {
     pub usd: Usd,
     pub held_usd: Usd,
@@ -25,7 +26,7 @@ pub struct Totals {
     pub refused: u64,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, schemars::JsonSchema)]
 pub struct Spend {
     pub today: Totals,
     pub month: Totals,
@@ -53,9 +54,11 @@ pub struct Activity {
     pub last_call_at: Option<Timestamp>,
 }
 
+/// One day's or hour's spend on one plan and model.
 #[derive(Clone, Debug)]
-pub struct DailySpend {
-    pub day: NaiveDate,
+pub struct SpendSlice {
+    /// As [`Span::start`] gives it.
+    pub starts: i64,
     pub plan: String,
     pub model: String,
     pub usd: Usd,
@@ -81,16 +84,23 @@ impl Admin {
             .await
     }
 
-    pub async fn daily_spend(&self, since: NaiveDate) -> Result<Vec<DailySpend>> {
-        sql("SELECT * FROM daily_spend WHERE day >= ?", params![since.to_string()])
+    pub async fn spend_by(&self, span: Span, since: i64) -> Result<Vec<SpendSlice>> {
+        sql("SELECT * FROM spend WHERE span = ? AND starts >= ?", params![span.as_str(), since])
             .all(&mut *self.read().await?, |row| {
-                Ok(DailySpend {
-                    day: row.parsed("day")?,
+                Ok(SpendSlice {
+                    starts: row.get("starts")?,
                     plan: row.get("plan")?,
                     model: row.get("model")?,
                     usd: row.usd("usd")?,
                 })
             })
+            .await
+    }
+
+    pub(crate) async fn top_model(&self, day: NaiveDate) -> Result<Option<(String, Usd)>> {
+        let top = "SELECT model, CAST(SUM(usd) AS BIGINT) AS usd FROM spend WHERE span = ? AND starts = ? GROUP BY model ORDER BY 2 DESC LIMIT 1";
+        sql(top, params![Span::Day.as_str(), Span::start_of_date(day)])
+            .first(&mut *self.read().await?, |row| Ok((row.get("model")?, row.usd("usd")?)))
             .await
     }
 

@@ -7,46 +7,36 @@ use serde_json::Value;
 use spendgate_domain::{
     admission::Situation,
     config::Document,
-    input::{self, Invalid, Slug},
-    limits::{Limits, Quota},
+    input::{self, Count, Invalid, Slug, ensure},
+    limits::{Limits, Metric, Quota},
     meter::Meter,
     money::Usd,
     period::{Anchor, Period, Timestamp},
-    user::{Claims, PlanSource, Profile, Terms, UserId},
-    words,
+    user::{Claims, Grant, PlanSource, Profile, Terms, UserId},
 };
 use sqlx::AnyConnection;
 
-use super::{
-    Admin,
-    audit::Change,
-    page::{Page, Paging},
-    spend::Spend,
-};
+use super::{Admin, audit::Change, spend::Spend};
 use crate::{
     Error, Result,
     accounts::{self, StoredAccount},
     documents,
-    sql::{params, sql},
+    sql::sql,
 };
 
 const READ_ONLY_FIELDS: [&str; 5] = ["id", "created_at", "plan_source", "today", "month"];
 
-words! {
-    /// By id, or by spend with the highest first.
-    #[derive(Default)]
-    UserOrder { #[default] Id = "id", Today = "today", Month = "month" }
+/// A top-up of one quota for the period that is running.
+#[derive(Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TopUp {
+    metric: Metric,
+    period: Period,
+    /// A count, or dollars.
+    amount: Value,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-pub struct UserQuery {
-    /// Part of an id or a name, in any letter case.
-    pub q: Option<String>,
-    #[serde(default)]
-    pub sort: UserOrder,
-}
-
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
 pub struct User {
     pub id: UserId,
     pub name: Option<String>,
@@ -70,6 +60,8 @@ pub struct User {
     pub meter: Meter,
     #[serde(skip)]
     pub tightest_quota: Option<Quota>,
+    #[serde(skip)]
+    pub is_at_quota: bool,
 }
 
 impl Admin {
@@ -78,57 +70,58 @@ impl Admin {
         found.ok_or_else(|| Error::NotFound(format!("users/{id}")))
     }
 
-    pub async fn users(&self, query: &UserQuery, paging: &Paging) -> Result<Page<User>> {
-        let needle = query.q.as_deref().map(str::trim).filter(|needle| !needle.is_empty());
-        let pattern = needle.map(|needle| {
-            format!("%{}%", needle.to_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_"))
-        });
-        let (period, skipped) = match query.sort {
-            UserOrder::Id => (None, 0),
-            UserOrder::Today => (Some(Period::Day), paging.cursor::<u64>()?.unwrap_or(0)),
-            UserOrder::Month => (Some(Period::Month), paging.cursor::<u64>()?.unwrap_or(0)),
-        };
-        let select = match period {
-            None => {
-                sql("SELECT id FROM users WHERE 1 = 1", []).when("AND id > ?", paging.cursor::<String>()?)
-            }
-            Some(period) => sql(
-                "SELECT id FROM users
-                LEFT JOIN counters ON user_id = id AND period = ? AND ends_at > ? WHERE 1 = 1",
-                params![period.as_str(), self.now()],
-            ),
-        };
-        let ids: Vec<UserId> = select
-            .when("AND search LIKE ? ESCAPE '!'", pattern)
-            .then(if period.is_some() { "ORDER BY COALESCE(usd, 0) DESC, id" } else { "ORDER BY id" }, [])
-            .then("LIMIT ? OFFSET ?", params![paging.rows_to_read()?, skipped])
-            .all(&mut *self.read().await?, |row| row.parsed("id"))
-            .await?;
-        let cursor_after = |user: &User| match period {
-            None => user.id.to_string(),
-            Some(_) => skipped.saturating_add(paging.size()).to_string(),
-        };
-        Ok(paging.page(self.users_by_id(&ids).await?, cursor_after))
-    }
-
     /// Applies a JSON merge patch, creating the user if need be.
     pub async fn patch_user(&self, id: &UserId, patch: Value) -> Result<User> {
-        let mut tx = self.database.write().await?;
+        let mut tx = self.write().await?;
         self.merge_user(&mut tx, id, patch).await?;
         tx.commit().await?;
         self.user(id).await
     }
 
-    /// Their keys go with them. Their counters stay, so coming back opens no fresh allowance.
-    pub async fn delete_user(&self, id: &UserId) -> Result<()> {
-        let mut tx = self.database.write().await?;
-        self.revoke_keys_of(&mut tx, id).await?;
-        if sql("DELETE FROM users WHERE id = ?", params![id.as_str()]).run(&mut tx).await? == 0 {
-            return Err(Error::NotFound(format!("users/{id}")));
+    pub async fn top_up(&self, id: &UserId, body: Value) -> Result<User> {
+        let TopUp { metric, period, amount: typed } = input::parse(body.clone())?;
+        let amount = if metric == Metric::Usd {
+            Usd::deserialize(typed).map(Usd::nanos)
+        } else {
+            Count::deserialize(typed).map(|count| count.0)
+        };
+        let amount = amount.map_err(|error| Invalid::new("amount", error.to_string()))?;
+        ensure(amount > 0, "amount", "must be above 0")?;
+
+        // The running period must be in the tables, since a top-up lasts until its end.
+        self.catch_up().await;
+        let (mut tx, now) = (self.write().await?, self.now());
+        let stored = accounts::load(&mut tx, std::slice::from_ref(id), now)
+            .await?
+            .remove(id)
+            .filter(|stored| stored.created_at.is_some());
+        let mut account = stored.ok_or_else(|| Error::NotFound(format!("users/{id}")))?.account;
+        let terms = account.terms(&documents::load_config(&mut tx).await?, &Claims::default(), now);
+        let has_quota = terms.limits.quotas().any(|quota| (quota.metric, quota.period) == (metric, period));
+        ensure(
+            has_quota,
+            "metric",
+            format!("this user has no quota of {metric} for the {period} to add to"),
+        )?;
+        account.grants.retain(|grant| now < grant.until);
+        let until = account.meter.at(terms.calendar, now)[period].ends_at;
+        match account
+            .grants
+            .iter_mut()
+            .find(|grant| (grant.metric, grant.period, grant.until) == (metric, period, until))
+        {
+            Some(grant) => grant.amount = grant.amount.saturating_add(amount),
+            None => account.grants.push(Grant { metric, period, amount, until }),
         }
-        self.record(&mut tx, Change { kind: Profile::KIND, subject: id.as_str(), before: None, after: None })
-            .await?;
-        Ok(tx.commit().await?)
+        accounts::write(&mut tx, vec![accounts::row(id, &account, now)?]).await?;
+        let (before, after) = (serde_json::json!({}), serde_json::json!({"top_up": body}));
+        self.record(
+            &mut tx,
+            Change { kind: Profile::KIND, subject: id.as_str(), before: Some(&before), after: Some(&after) },
+        )
+        .await?;
+        tx.commit().await?;
+        self.user(id).await
     }
 
     pub(super) async fn merge_user(
@@ -201,6 +194,7 @@ impl Admin {
                 spend: Spend::new(&situation.own, held.get(id.as_str()).copied().unwrap_or_default()),
                 pinned_plan: profile.plan,
                 tightest_quota: situation.tightest_quota(),
+                is_at_quota: situation.quota_obstacle().is_some(),
                 meter: situation.own,
                 terms: situation.terms,
             })

@@ -2,16 +2,15 @@
 
 use std::collections::HashSet;
 
-use serde_json::json;
 use spendgate_domain::{
     admission::{Call, Purpose, Situation},
-    alert::{Alert, AlertKind},
-    config::Encoding,
+    alert::Watch,
+    config::{Config, Encoding},
     period::Timestamp,
     refusal::Refusal,
     settlement::Settlement,
     standing::Window,
-    user::UserId,
+    user::{UserId, known_plan},
 };
 use sqlx::AnyConnection;
 
@@ -21,9 +20,10 @@ use super::{
     entry::{CallId, Entry, Hold, Periods},
     fold::Refused,
     snapshot::Snapshot,
+    watcher::{Noticed, watch},
 };
 use crate::{
-    Result, accounts, alerts,
+    Result, accounts,
     keyring::Keyring,
     stored_items::{self, StoredItem},
 };
@@ -51,16 +51,22 @@ pub(super) struct Batch<'a> {
 pub(super) struct Rows {
     users: HashSet<UserId>,
     items: Vec<(UserId, StoredItem)>,
-    alerts: Vec<Alert>,
+    noticed: Noticed,
 }
 
 impl Rows {
-    pub async fn write(self, connection: &mut AnyConnection, books: &Books, now: Timestamp) -> Result<()> {
+    pub async fn write(
+        self,
+        connection: &mut AnyConnection,
+        books: &mut Books,
+        config: &Config,
+        now: Timestamp,
+    ) -> Result<()> {
         let row = |user| Some(accounts::row(user, &books.accounts.get(user)?.account, now));
         let users = self.users.iter().filter_map(row).collect::<Result<_>>()?;
         accounts::write(connection, users).await?;
         stored_items::write(connection, self.items, now).await?;
-        alerts::raise(connection, self.alerts, now).await
+        self.noticed.raise(connection, books, config, now).await
     }
 }
 
@@ -93,7 +99,13 @@ impl Batch<'_> {
         }
         let windows = situation.windows(verdict.as_ref().ok());
         let periods = Periods { own: situation.own.ends(), everyone: situation.everyone.ends() };
-        let (plan, paid) = (situation.terms.plan_id, situation.terms.plan.paid);
+        let (plan, paid, totals) = (situation.terms.plan_id, situation.terms.plan.paid, situation.everyone);
+        let watch = Watch { config: &self.snapshot.config, totals, now };
+        if let Some(name) =
+            caller.claims.plan.as_ref().filter(|name| known_plan(name, watch.config).is_none())
+        {
+            self.rows.noticed.alerts.push(watch.unknown_plan(name));
+        }
 
         let permit = match verdict {
             Ok(permit) => permit,
@@ -102,6 +114,7 @@ impl Batch<'_> {
                 let refused =
                     Refused { minute, user, code: refusal.code(), limit_name: refusal.limit_name() };
                 self.books.refuse(refused, paid, periods);
+                self.rows.noticed.alerts.extend(watch.refusal(&refusal, paid));
                 return Ok(Answer::Verdict(Err(refusal), windows));
             }
         };
@@ -120,14 +133,17 @@ impl Batch<'_> {
 
     /// Notes what a call that is being settled has left behind, and whether its hold was too small.
     fn review(&mut self, id: CallId, settlement: &Settlement, items: &[StoredItem]) {
-        let Some(Hold { user, model, cost: held, periods, .. }) = self.books.holds.get(&id) else { return };
+        let Some(hold @ Hold { user, model, cost: held, .. }) = self.books.holds.get(&id) else { return };
         self.rows.items.extend(items.iter().map(|item| (user.clone(), item.clone())));
-        let usd = settlement.cost.usd;
-        if usd <= held.usd {
-            return;
-        }
         // A user who can repeat this could pass any limit, so that model is closed to them.
-        let suspended = usd > held.usd + held.usd;
+        let suspended = settlement.cost.usd > held.usd + held.usd;
+        self.rows.noticed.settling(
+            &watch(&self.snapshot.config, &self.books.totals, self.now),
+            id,
+            hold,
+            settlement,
+            suspended,
+        );
         if let Some(cached) = self.books.accounts.get_mut(user).filter(|cached| suspended && cached.has_row) {
             let models = &mut cached.account.profile.suspended_models;
             if !models.iter().any(|each| **each == **model) {
@@ -135,9 +151,6 @@ impl Batch<'_> {
                 self.rows.users.insert(user.clone());
             }
         }
-        let key = if suspended { id.to_string() } else { format!("{user} {model} {}", periods.everyone.day) };
-        let data = json!({"call": id, "user": user, "model": model, "usd": usd, "held_usd": held.usd, "suspended": suspended});
-        self.rows.alerts.push(Alert { kind: AlertKind::OverHold, key, data });
     }
 
     fn enquire(&mut self, caller: &Caller) -> Result<Enquiry, Refusal> {
@@ -158,6 +171,7 @@ impl Batch<'_> {
         let config = &self.snapshot.config;
         let cached = self.books.accounts.get_mut(&caller.user).ok_or(Refusal::Unavailable)?;
         if cached.account.learn(&caller.claims, config) || (create_user && !cached.has_row) {
+            self.rows.noticed.new_users |= !cached.has_row;
             cached.has_row = true;
             self.rows.users.insert(caller.user.clone());
         }

@@ -13,6 +13,7 @@ use sqlx::AnyConnection;
 use super::{
     entry::{CallId, Entry, Hold, Periods, decode, encode},
     fold::{Refused, Unfolded},
+    watcher::Raised,
 };
 use crate::{
     Result, accounts,
@@ -33,6 +34,7 @@ pub(super) struct Books {
     pub totals: Meter,
     pub holds: HashMap<CallId, Hold>,
     pub unfolded: Unfolded,
+    pub raised: Raised,
     pub last_call: CallId,
     pub folded_through: i64,
     last_seq: i64,
@@ -49,6 +51,7 @@ impl Books {
             totals: accounts::load_totals(connection, now).await?,
             holds: HashMap::new(),
             unfolded: Unfolded::default(),
+            raised: Raised::default(),
             last_call: CallId(last_call),
             folded_through,
             last_seq: folded_through,
@@ -138,6 +141,7 @@ impl Books {
             let Some(cached) = self.accounts.get_mut(&user) else { continue };
             cached.has_row = stored.created_at.is_some();
             cached.account.profile = stored.account.profile;
+            cached.account.grants = stored.account.grants;
             cached.account.reported_plan = stored.account.reported_plan;
         }
         Ok(())

@@ -16,6 +16,7 @@ use super::entry::{CallId, Hold, Periods, encode};
 use crate::{
     Result,
     accounts::EVERYONE,
+    spans::Span,
     sql::{Param, insert_rows, params, piece_sizes, sql},
 };
 
@@ -123,7 +124,7 @@ impl Unfolded {
         self.write_holds(connection, open).await?;
         self.write_calls(connection).await?;
         self.write_counters(connection).await?;
-        self.write_daily_spend(connection, zone).await?;
+        self.write_spend(connection, zone).await?;
         self.write_refusals(connection).await
     }
 
@@ -152,22 +153,24 @@ impl Unfolded {
     }
 
     async fn write_calls(&self, connection: &mut AnyConnection) -> Result<()> {
-        let row = |(hold, Settlement { outcome, cost, estimated, .. }): &(Hold, Settlement)| {
-            params![
-                hold.id,
-                hold.at,
-                hold.user.as_str(),
-                hold.plan.as_str(),
-                &*hold.model,
-                outcome.as_str(),
-                cost.input_tokens,
-                cost.output_tokens,
-                cost.usd,
-                *estimated,
-            ]
-        };
+        let row =
+            |(hold, Settlement { outcome, cost, estimated, provider_status, .. }): &(Hold, Settlement)| {
+                params![
+                    hold.id,
+                    hold.at,
+                    hold.user.as_str(),
+                    hold.plan.as_str(),
+                    &*hold.model,
+                    outcome.as_str(),
+                    Param::Int(provider_status.map(i64::from)),
+                    cost.input_tokens,
+                    cost.output_tokens,
+                    cost.usd,
+                    *estimated,
+                ]
+            };
         let head = "INSERT INTO calls
-            (id, at, user_id, plan, model, outcome, input_tokens, output_tokens, usd, estimated) VALUES";
+            (id, at, user_id, plan, model, outcome, provider_status, input_tokens, output_tokens, usd, estimated) VALUES";
         insert_rows(connection, head, self.calls.iter().map(row).collect(), "").await
     }
 
@@ -180,40 +183,57 @@ impl Unfolded {
                 merged.entry((period, ends[period], user)).or_default().add(*delta);
             }
         }
+        let plans: HashMap<_, _> =
+            self.calls.iter().map(|(hold, _)| (hold.user.as_str(), hold.plan.as_str())).collect();
         let row = |((period, ends_at, user), delta): ((Period, Timestamp, &str), Delta)| {
             let Delta { requests, tokens, usd, refused, bucket } = delta;
-            params![period.as_str(), ends_at, user, requests, tokens, usd, refused, bucket.level, bucket.at]
+            params![
+                period.as_str(),
+                ends_at,
+                user,
+                requests,
+                tokens,
+                usd,
+                refused,
+                bucket.level,
+                bucket.at,
+                plans.get(user).copied().unwrap_or_default()
+            ]
         };
         let rows = merged.into_iter().map(row).collect();
         let head = "INSERT INTO counters
-            (period, ends_at, user_id, requests, tokens, usd, refused, rate_level, rate_at) VALUES";
+            (period, ends_at, user_id, requests, tokens, usd, refused, rate_level, rate_at, plan) VALUES";
         let tail = "ON CONFLICT (period, ends_at, user_id) DO UPDATE SET
             requests = counters.requests + excluded.requests,
             tokens = counters.tokens + excluded.tokens,
             usd = counters.usd + excluded.usd,
             refused = counters.refused + excluded.refused,
+            plan = CASE WHEN excluded.plan <> '' THEN excluded.plan ELSE counters.plan END,
             rate_level = CASE WHEN excluded.rate_at > 0 THEN excluded.rate_level ELSE counters.rate_level END,
             rate_at = CASE WHEN excluded.rate_at > 0 THEN excluded.rate_at ELSE counters.rate_at END";
         insert_rows(connection, head, rows, tail).await
     }
 
-    async fn write_daily_spend(&self, connection: &mut AnyConnection, zone: Zone) -> Result<()> {
+    async fn write_spend(&self, connection: &mut AnyConnection, zone: Zone) -> Result<()> {
         let mut merged = BTreeMap::<_, Delta>::new();
         for (hold, Settlement { cost, .. }) in &self.calls {
             let delta = Delta { requests: 1, tokens: cost.tokens(), usd: cost.usd, ..Delta::default() };
-            merged.entry((zone.date(hold.at), hold.plan.as_str(), &*hold.model)).or_default().add(delta);
+            for span in Span::ALL {
+                merged
+                    .entry((*span, span.start(zone, hold.at), hold.plan.as_str(), &*hold.model))
+                    .or_default()
+                    .add(delta);
+            }
         }
         let mut rows = Vec::new();
-        for ((day, plan, model), delta) in merged {
-            rows.push(params![day.to_string(), plan, model, delta.requests, delta.tokens, delta.usd]);
+        for ((span, starts, plan, model), delta) in merged {
+            rows.push(params![span.as_str(), starts, plan, model, delta.requests, delta.tokens, delta.usd]);
         }
-        let tail = "ON CONFLICT (day, plan, model) DO UPDATE SET
-            calls = daily_spend.calls + excluded.calls,
-            tokens = daily_spend.tokens + excluded.tokens,
-            usd = daily_spend.usd + excluded.usd";
+        let tail = "ON CONFLICT (span, starts, plan, model) DO UPDATE SET
+            calls = spend.calls + excluded.calls, tokens = spend.tokens + excluded.tokens, usd = spend.usd + excluded.usd";
         insert_rows(
             connection,
-            "INSERT INTO daily_spend (day, plan, model, calls, tokens, usd) VALUES",
+            "INSERT INTO spend (span, starts, plan, model, calls, tokens, usd) VALUES",
             rows,
             tail,
         )

@@ -13,6 +13,7 @@ mod task;
 #[cfg(test)]
 mod tests;
 mod ticket;
+mod watcher;
 
 use std::{sync::Arc, time::Duration};
 
@@ -135,6 +136,11 @@ impl Ledger {
     /// Brings the tables up to date. It always writes, so `true` also means that the ledger can be written.
     pub async fn flush(&self) -> bool {
         self.ask(|reply| Request::Flush { reply }).await.is_some()
+    }
+
+    /// How many questions are waiting for an answer.
+    pub fn queue_depth(&self) -> usize {
+        MOST_WAITING_QUESTIONS - self.places.available_permits()
     }
 
     async fn ask<T>(&self, request: impl FnOnce(oneshot::Sender<T>) -> Request) -> Option<T> {

@@ -11,7 +11,7 @@ use sqlx::AnyConnection;
 
 use crate::{
     Result, Vault,
-    admin::{KEYS, MOVED_USERS},
+    admin::{KEYS, REWRITTEN},
     documents,
     keyring::Keyring,
     sql::{params, sql},
@@ -65,7 +65,7 @@ impl Snapshot {
                 Profile::KIND => users.extend(subject.parse::<UserId>()),
                 KEYS if deleted => keyring.revoke(subject),
                 KEYS => {}
-                MOVED_USERS => anyone = true,
+                REWRITTEN => anyone = true,
                 _ => reload = true,
             }
         }

@@ -81,7 +81,13 @@ impl Task {
         let charge_in_full = |cost| Settlement::whole_hold(Outcome::Interrupted, cost, false);
         let orphans: Vec<_> =
             books.holds.values().map(|hold| Entry::Settled(hold.id, charge_in_full(hold.cost))).collect();
-        orphans.iter().for_each(|entry| books.apply(entry));
+        let (snapshot, keyring, entries) = (&task.snapshot, &*task.keyring, &mut Vec::new());
+        let mut batch = Batch { books: &mut books, snapshot, keyring, now, entries, rows: Rows::default() };
+        orphans.iter().for_each(|entry| {
+            drop(batch.answer(&Request::Record { entry: entry.clone(), items: Vec::new(), reply: None }))
+        });
+        let rows = batch.rows;
+        rows.write(&mut tx, &mut books, &snapshot.config, now).await?;
         books.fold(&mut tx, task.snapshot.config.settings.timezone).await?;
         tx.commit().await?;
         if !orphans.is_empty() {
@@ -170,7 +176,7 @@ impl Task {
         let mut batch = Batch { books: &mut books, snapshot, keyring, now, entries, rows: Rows::default() };
         let answers = waiting.iter().map(|queued| batch.answer(&queued.request)).collect();
         let rows = batch.rows;
-        rows.write(&mut tx, &books, now).await?;
+        rows.write(&mut tx, &mut books, &snapshot.config, now).await?;
         books.append(&mut tx, entries).await?;
         if fold {
             books.fold(&mut tx, snapshot.config.settings.timezone).await?;
@@ -184,18 +190,17 @@ impl Task {
     async fn catch_up(&mut self, connection: &mut AnyConnection, now: Timestamp) -> Result<Books> {
         let books = self.books.take();
         let head = Head::read(connection).await?;
-        let mut books = match books.filter(|books| books.folded_through == head.folded_through) {
-            Some(books) => books,
-            None => Books::load(connection, head.folded_through, now).await?,
+        let edited = match head.version == self.snapshot.version {
+            true => Edited::These(Vec::new()),
+            false => self.snapshot.advance(connection, &self.vault, &self.keyring, head.version).await?,
         };
-        if head.version != self.snapshot.version {
-            let edited =
-                match self.snapshot.advance(connection, &self.vault, &self.keyring, head.version).await? {
-                    Edited::These(users) => users,
-                    Edited::Anyone => books.accounts.keys().cloned().collect(),
-                };
-            books.reload_profiles(connection, edited, now).await?;
-        }
+        let mut books = match (books.filter(|books| books.folded_through == head.folded_through), edited) {
+            (Some(mut books), Edited::These(users)) => {
+                books.reload_profiles(connection, users, now).await?;
+                books
+            }
+            _ => Books::load(connection, head.folded_through, now).await?,
+        };
         books.replay(connection, head.last_seq, now).await?;
         Ok(books)
     }

@@ -19,6 +19,7 @@ use super::{Caller, Ticket};
 use crate::{
     Clock, Location, Store,
     admin::{Admin, calls::CallQuery, documents::Edit, page::Paging},
+    spans::Span,
 };
 
 struct World {
@@ -35,7 +36,7 @@ impl World {
             (TempDir::new().unwrap(), Arc::new(Mutex::new("2027-01-31T23:59:59Z".parse().unwrap())));
         let shared = now.clone();
         let location = Location::new(folder.path().into(), None).unwrap();
-        let store = Store::open(&location, None, Clock::from_fn(move || *shared.lock())).await.unwrap();
+        let store = Store::open(&location, None, Clock::from_fn(move || *shared.lock()), "").await.unwrap();
         let admin = store.admin("test");
         admin.save::<Provider>("p", Edit::Create, json!({"kind": "openai"})).await.unwrap();
         let model = json!({"provider": "p", "input_usd_per_mtok": 0, "output_usd_per_mtok": 10});
@@ -81,8 +82,8 @@ async fn a_call_counts_towards_the_period_in_which_it_began() {
     world.admin.catch_up().await;
     let spend = world.admin.activity().await.unwrap().spend;
     assert_eq!((spend.today.usd.nanos(), spend.month.usd.nanos(), spend.today.requests), (0, 0, 0));
-    let days = world.admin.daily_spend(chrono::NaiveDate::default()).await.unwrap();
-    assert_eq!(format!("{} {}", days[0].day, days[0].usd), "2027-01-31 0.01");
+    let days = world.admin.spend_by(Span::Day, 0).await.unwrap();
+    assert_eq!(format!("{} {}", Span::clock_reading(days[0].starts).date(), days[0].usd), "2027-01-31 0.01");
 }
 
 #[tokio::test]
@@ -114,5 +115,31 @@ async fn old_calls_are_forgotten_but_their_totals_are_not() {
     world.admin.catch_up().await;
     world.store.forget_old_records().await.unwrap();
     assert_eq!(world.outcomes().await.len(), 1);
-    assert_eq!(world.admin.daily_spend(chrono::NaiveDate::default()).await.unwrap().len(), 2);
+    assert_eq!(world.admin.spend_by(Span::Day, 0).await.unwrap().len(), 2);
+}
+
+#[tokio::test]
+async fn a_top_up_ends_with_its_period() {
+    let world = World::new().await;
+    spend_all(world.admit().await.unwrap()).await;
+    let top_up = json!({"metric": "usd", "period": "day", "amount": "$0.02"});
+    world.admin.top_up(&"alice".parse().unwrap(), top_up).await.unwrap();
+    spend_all(world.admit().await.unwrap()).await;
+    world.wait(TimeDelta::seconds(2));
+    spend_all(world.admit().await.unwrap()).await;
+    assert_eq!(world.admit().await.err().unwrap().code(), Code::QuotaExceeded);
+}
+
+#[tokio::test]
+async fn an_erased_users_counters_go_once_their_periods_have_ended() {
+    let (world, alice) = (World::new().await, "alice".parse().unwrap());
+    spend_all(world.admit().await.unwrap()).await;
+    world.admin.erase_user(&alice).await.unwrap();
+    let mut days_kept = Vec::new();
+    for _ in 0..2 {
+        world.store.forget_old_records().await.unwrap();
+        days_kept.push(world.admin.user_days(&alice, Timestamp(0)).await.unwrap().len());
+        world.wait(TimeDelta::seconds(2));
+    }
+    assert_eq!(days_kept, [1, 0]);
 }

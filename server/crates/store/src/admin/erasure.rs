@@ -1,0 +1,88 @@
+//! Erasing a user. Totals stay, and so do their calls, with nothing that names them.
+
+use serde_json::json;
+use spendgate_domain::{
+    config::Document,
+    user::{Profile, UserId},
+};
+
+use super::{Admin, KEYS, REWRITTEN, audit::Change};
+use crate::{
+    Error, Result,
+    sql::{params, sql},
+};
+
+pub const ERASED: &str = "(erased)";
+const CALLS_A_STEP: u64 = 1000;
+
+impl Admin {
+    /// Counters of periods that are still running are kept until they end, so that coming back opens no fresh allowance.
+    pub async fn erase_user(&self, id: &UserId) -> Result<()> {
+        self.catch_up().await;
+        let mut tx = self.write().await?;
+        let key_ids = self.revoke_keys_of(&mut tx, id).await?;
+        if sql("DELETE FROM users WHERE id = ?", params![id.as_str()]).run(&mut tx).await? == 0 {
+            return Err(Error::NotFound(format!("users/{id}")));
+        }
+        for key in key_ids {
+            let forget = "UPDATE audit SET body_before = NULL, body_after = CASE WHEN body_after IS NULL THEN NULL ELSE '{}' END
+                WHERE kind = ? AND subject = ?";
+            sql(forget, params![KEYS, key]).run(&mut tx).await?;
+        }
+        let forget = "UPDATE audit SET subject = ?, body_before = NULL, body_after = '{}' WHERE kind = ? AND subject = ?";
+        sql(forget, params![ERASED, Profile::KIND, id.as_str()]).run(&mut tx).await?;
+        let finish_later = "INSERT INTO erasures (user_id, due_at)
+            SELECT ?, COALESCE(MAX(ends_at), 0) FROM counters WHERE user_id = ? ON CONFLICT (user_id) DO UPDATE SET due_at = excluded.due_at";
+        sql(finish_later, params![id.as_str(), id.as_str()]).run(&mut tx).await?;
+        let after = json!({"erased": true});
+        self.record(
+            &mut tx,
+            Change { kind: REWRITTEN, subject: "users/(erased)", before: None, after: Some(&after) },
+        )
+        .await?;
+        tx.commit().await?;
+        self.remove_traces(id).await
+    }
+
+    /// Removes what had to outlive each erasure, unless the user has come back.
+    pub(crate) async fn finish_erasures(&self) -> Result<()> {
+        let due = "SELECT user_id, (SELECT COUNT(*) FROM users WHERE id = user_id) AS is_back FROM erasures WHERE due_at < ?";
+        let due: Vec<(UserId, bool)> = sql(due, params![self.now()])
+            .all(&mut *self.read().await?, |row| Ok((row.parsed("user_id")?, row.flag("is_back")?)))
+            .await?;
+        for (id, is_back) in due {
+            if !is_back {
+                self.remove_traces(&id).await?;
+            }
+            let mut tx = self.write().await?;
+            sql("DELETE FROM erasures WHERE user_id = ?", params![id.as_str()]).run(&mut tx).await?;
+            tx.commit().await?;
+        }
+        Ok(())
+    }
+
+    async fn remove_traces(&self, id: &UserId) -> Result<()> {
+        let mut tx = self.write().await?;
+        sql("DELETE FROM counters WHERE user_id = ? AND ends_at <= ?", params![id.as_str(), self.now()])
+            .run(&mut tx)
+            .await?;
+        sql("DELETE FROM refusals WHERE user_id = ?", params![id.as_str()]).run(&mut tx).await?;
+        sql("DELETE FROM alerts WHERE user_id = ?", params![id.as_str()]).run(&mut tx).await?;
+        let as_top_user = |user: &str| format!("\"top_user\":{}", json!(user));
+        let values = params![as_top_user(id.as_str()), as_top_user(ERASED), as_top_user(id.as_str())];
+        sql("UPDATE alerts SET data = REPLACE(data, ?, ?) WHERE data <> REPLACE(data, ?, '')", values)
+            .run(&mut tx)
+            .await?;
+        tx.commit().await?;
+        loop {
+            let mut tx = self.write().await?;
+            let step =
+                "UPDATE calls SET user_id = ? WHERE id IN (SELECT id FROM calls WHERE user_id = ? LIMIT ?)";
+            let changed = sql(step, params![ERASED, id.as_str(), CALLS_A_STEP]).run(&mut tx).await?;
+            tx.commit().await?;
+            if changed < CALLS_A_STEP || id.as_str() == ERASED {
+                return Ok(());
+            }
+        }
+    }
+}
