@@ -11,6 +11,7 @@ use http::{
 };
 use leptos::{prelude::use_context, server_fn::ServerFn};
 use leptos_axum::ResponseOptions;
+use spendgate_domain::network;
 use spendgate_store::{
     Error, Result, Store, Vault,
     admin::{Admin, prices::LARGEST_CATALOGUE_BYTES},
@@ -97,7 +98,14 @@ impl Asker {
 
     pub fn address(&self) -> IpAddr {
         let peer = self.parts.extensions.get::<ConnectInfo<SocketAddr>>();
-        peer.map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip())
+        let peer = peer.map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip());
+        let trusted = &self.site.store.keyring.current().config.settings.trusted_proxies;
+        let forwarded = self.parts.headers.get_all("x-forwarded-for").into_iter();
+        network::household(network::client_address(
+            peer,
+            forwarded.map(|value| value.to_str().unwrap_or_default()),
+            trusted,
+        ))
     }
 
     pub fn path(&self) -> &str {

@@ -39,6 +39,7 @@ CREATE TABLE users (
     -- The id and name in lower case. SQLite folds only ASCII.
     search TEXT NOT NULL,
     reported_plan TEXT,
+    reported_at INTEGER NOT NULL DEFAULT 0,
     plan TEXT,
     plan_until INTEGER,
     period_anchor TEXT,

@@ -27,6 +27,10 @@ macro_rules! built {
     };
 }
 
+pub const SCRIPT: &str = "text/javascript; charset=utf-8";
+pub const STYLESHEET: &[u8] = built!("style.css");
+pub const ICON: &[u8] = include_bytes!("../../style/icon.svg");
+
 pub fn routes(site: Site) -> Router {
     let options = LeptosOptions::builder().output_name("islands").site_pkg_dir(ASSETS).build();
     let shell = {
@@ -51,10 +55,10 @@ pub fn routes(site: Site) -> Router {
         .route_layer(header(REFERRER_POLICY, "same-origin"))
         .route_layer(header(X_CONTENT_TYPE_OPTIONS, "nosniff"));
     let assets = Router::new()
-        .route("/style.css", asset("text/css; charset=utf-8", built!("style.css")))
-        .route("/islands.js", asset("text/javascript; charset=utf-8", built!("islands.js")))
+        .route("/style.css", asset("text/css; charset=utf-8", STYLESHEET))
+        .route("/islands.js", asset(SCRIPT, built!("islands.js")))
         .route("/islands_bg.wasm", asset("application/wasm", built!("islands_bg.wasm")))
-        .route("/icon.svg", asset("image/svg+xml", include_bytes!("../../style/icon.svg")))
+        .route("/icon.svg", asset("image/svg+xml", ICON))
         .route_layer(CompressionLayer::new());
     pages.merge(downloads).nest(&format!("/{ASSETS}"), assets).route("/", get(Redirect::to("/admin")))
 }
@@ -63,7 +67,7 @@ fn asset(content_type: &'static str, bytes: &'static [u8]) -> MethodRouter {
     get(([(CONTENT_TYPE, content_type), (CACHE_CONTROL, "public, max-age=31536000, immutable")], bytes))
 }
 
-fn header(name: HeaderName, value: &'static str) -> SetResponseHeaderLayer<HeaderValue> {
+pub fn header(name: HeaderName, value: &'static str) -> SetResponseHeaderLayer<HeaderValue> {
     SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value))
 }
 

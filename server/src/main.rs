@@ -5,6 +5,7 @@ mod cli;
 mod commands;
 mod dashboard;
 mod demo;
+mod end_user_pages;
 mod health;
 mod listener;
 mod metrics;

@@ -11,7 +11,7 @@ use tokio::net::TcpListener;
 use crate::{
     admin_api,
     cli::{self, DataArgs, WebArgs},
-    dashboard, health, listener,
+    dashboard, end_user_pages, health, listener,
     metrics::Metrics,
     proxy::{self, Proxy},
 };
@@ -68,6 +68,7 @@ impl Server {
         let site = Site { store: store.clone(), public_origin: self.public_origin, is_demo };
         let router = proxy::routes(proxy.clone())
             .merge(health::routes(store.ledger.clone()))
+            .merge(end_user_pages::routes(site.clone()))
             .merge(dashboard::routes(site))
             .merge(more_routes)
             .nest("/admin/api/v1", admin_api::routes(store.clone(), metrics, self.admin_token.as_ref()))

@@ -25,11 +25,12 @@ pub enum Section {
     Calls,
     Models,
     Connect,
+    EndUsers,
     Audit,
     Settings,
 }
 
-const NAVIGATION: [(Section, &str, &str); 10] = [
+const NAVIGATION: [(Section, &str, &str); 11] = [
     (Section::Overview, "Overview", links::OVERVIEW),
     (Section::Users, "Users", links::USERS),
     (Section::Plans, "Plans", links::PLANS),
@@ -38,6 +39,7 @@ const NAVIGATION: [(Section, &str, &str); 10] = [
     (Section::Calls, "Calls", links::CALLS),
     (Section::Models, "Models", links::MODELS),
     (Section::Connect, "Connect your app", links::CONNECT),
+    (Section::EndUsers, "End users", links::END_USERS),
     (Section::Audit, "Audit log", links::AUDIT),
     (Section::Settings, "Settings", links::SETTINGS),
 ];

@@ -44,7 +44,7 @@ pub fn users_table(users: &[User], if_empty: &'static str) -> AnyView {
             let counter = &user.meter[quota.period];
             let text = match quota.metric {
                 Metric::Usd => format!("{} left of {}", (Usd::from_nanos(quota.limit) - counter.usd).pretty(), Usd::from_nanos(quota.limit).pretty()),
-                _ => wording::remaining(Some(QuotaView::new(quota, counter))),
+                _ => wording::Voice::default().remaining(Some(QuotaView::new(quota, counter))),
             };
             view! { <div class="quota"><Gauge used=counter.used(quota.metric) limit=quota.limit /><span>{text}</span></div> }
         });
@@ -140,6 +140,7 @@ pub fn reason_words(reason: &Reason) -> String {
         Code::BudgetExhausted if limit == "free_cutoff_percent" => "Cut-off for unpaid plans".into(),
         Code::BudgetExhausted => format!("Budget: {label}"),
         Code::Forbidden if limit == "blocked" => "User is blocked".into(),
+        Code::Forbidden if limit == "scope" => "Token may only read usage".into(),
         Code::Forbidden => "Header not allowed".into(),
         Code::Unauthenticated => "Not signed in".into(),
         Code::InvalidRequest => "Malformed request".into(),

@@ -175,7 +175,8 @@ pub fn pager(path: &str, query: &[(&str, &str)], is_first: bool, next: Option<St
 }
 
 /// Links between views of one thing. Each has its label, its address and whether it is the one shown.
-pub fn tabs(label: &'static str, tabs: Vec<(&'static str, String, bool)>) -> AnyView {
-    let tab = |(text, href, current): (_, String, bool)| view! { <a href=href aria-current=current.then_some("true")>{text}</a> };
-    view! { <nav class="tabs" aria-label=label>{tabs.into_iter().map(tab).collect_view()}</nav> }.into_any()
+pub fn tabs(label: &'static str, tabs: Vec<(impl Into<String>, String, bool)>) -> AnyView {
+    let tabs = tabs.into_iter().map(|(text, href, current)| (text.into(), href, current));
+    let tab = |(text, href, current): (String, String, bool)| view! { <a href=href aria-current=current.then_some("true")>{text}</a> };
+    view! { <nav class="tabs" aria-label=label>{tabs.map(tab).collect_view()}</nav> }.into_any()
 }

@@ -6,6 +6,9 @@ mod budget;
 mod calls;
 mod channel;
 mod connect;
+mod end_users;
+mod issuer;
+mod messages;
 mod model;
 mod models;
 mod overview;
@@ -64,6 +67,9 @@ pub fn Pages() -> impl IntoView {
         links::MODEL => page(Section::Models, |visit| Box::pin(model::model(visit))),
         links::PROVIDER => page(Section::Models, |visit| Box::pin(provider::provider(visit))),
         links::CONNECT => page(Section::Connect, |visit| Box::pin(connect::connect(visit))),
+                links::END_USERS => page(Section::EndUsers, |visit| Box::pin(end_users::end_users(visit))),
+        links::ISSUER => page(Section::EndUsers, |visit| Box::pin(issuer::issuer(visit))),
+        links::MESSAGES => page(Section::EndUsers, |visit| Box::pin(messages::messages(visit))),
         links::SETTINGS => page(Section::Settings, |visit| Box::pin(settings::settings(visit))),
         links::ALERTS => page(Section::Alerts, |visit| Box::pin(alerts::alerts(visit))),
         links::CHANNEL => page(Section::Alerts, |visit| Box::pin(channel::channel(visit))),

@@ -21,8 +21,14 @@ use crate::{
 #[server(prefix = "/admin/fn", endpoint = "save-settings")]
 async fn save_settings(#[server(flatten)] form: Fields) -> Result<Outcome, ServerFnError> {
     act(|admin| async move {
-        let patch =
-            form.patch(&["default_plan", "timezone", "refusal_status", "retention_days", "allowed_origins"]);
+        let patch = form.patch(&[
+            "default_plan",
+            "timezone",
+            "refusal_status",
+            "retention_days",
+            "allowed_origins",
+            "trusted_proxies",
+        ]);
         admin.save_only::<Settings>(form.edit(), patch).await?;
         Ok(Done::saying("The settings are saved."))
     })
@@ -43,6 +49,7 @@ pub async fn settings(visit: &Visit) -> spendgate_store::Result<Content> {
                     <Select name="refusal_status" label="Status when a quota, the budget or the switch refuses" value=shown(settings.refusal_status) choices=choices([("402", "402")]) blank="429 or 503" hint="Choose 402 for the Vercel AI SDK, which retries the others." />
                     <Text name="retention_days" label="Days to keep each call and refusal" value=settings.retention_days.to_string() hint="Daily and monthly totals are kept for good." required=true />
                     <Text name="allowed_origins" label="Origins that may call from a browser" value=settings.allowed_origins.join(", ") placeholder="https://app.example.com" hint="Separated by commas." />
+                    <Text name="trusted_proxies" label="Proxies in front of Spendgate" value=settings.trusted_proxies.join(", ") placeholder="10.0.0.0/8" hint="Only these are believed about a visitor's address." />
                 </div>
                 <div class="actions"><button class="button primary">"Save settings"</button></div>
             </Form>

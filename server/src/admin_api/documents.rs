@@ -6,14 +6,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use spendgate_domain::{
     alert::AlertRules,
-    config::{Budget, Channel, Document, Model, Plan, Provider, Settings, Switch},
-    input::Slug,
+    config::{Budget, Channel, Document, Issuer, Model, Plan, Provider, Settings, Switch, Visitors},
+    input::{self, Slug},
+    wording::Messages,
 };
 use spendgate_store::admin::{
     channels::SavedChannel,
     documents::{Edit, Saved, Singleton},
     page::{Page, Paging},
     prices::{CatalogueInfo, Loaded},
+    token_test::TokenReport,
 };
 
 use super::{
@@ -35,10 +37,20 @@ struct CatalogueSource {
     url: String,
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct Pasted {
+    token: String,
+}
+
 pub fn describe(api: &mut Api) {
     editable::<Provider>(api, "/providers/{id}", &["api_key"]);
     editable::<Model>(api, "/models/{*id}", &[]);
     editable::<Plan>(api, "/plans/{id}", &[]);
+    editable::<Issuer>(api, "/issuers/{id}", &[Issuer::SECRET_FIELD]);
+    api.route(Method::DELETE, "/issuers/{id}", "Delete", delete::<Issuer>).answers_nothing();
+    api.route(Method::POST, "/test-token", "Say whom a JWT names, or why it fails", test_token)
+        .body::<Pasted>(&[])
+        .answers::<TokenReport>();
     api.route(Method::DELETE, "/providers/{id}", "Delete", delete::<Provider>).answers_nothing();
     api.route(Method::DELETE, "/models/{*id}", "Delete", delete::<Model>).answers_nothing();
     api.route(Method::DELETE, "/plans/{id}", "Delete", delete_plan).query::<PlanDeletion>().answers_nothing();
@@ -56,9 +68,11 @@ pub fn describe(api: &mut Api) {
     api.route(Method::POST, "/alert-channels/{id}/test", "Send a test message", test_channel)
         .answers_nothing();
 
-    singleton::<AlertRules>(api);
-    singleton::<Budget>(api);
-    singleton::<Settings>(api);
+    singleton::<AlertRules>(api, &[]);
+    singleton::<Budget>(api, &[]);
+    singleton::<Settings>(api, &[]);
+    singleton::<Messages>(api, &[]);
+    singleton::<Visitors>(api, &[Visitors::SECRET_FIELD]);
     api.route(Method::GET, "/switch", "Read", get_only::<Switch>).answers::<Switch>();
     api.route(Method::PUT, "/switch", "Set the kill switch", put_switch)
         .body::<Switch>(&[])
@@ -88,10 +102,10 @@ fn editable<D: Document>(api: &mut Api, path: &str, secrets: &[&str]) {
     }
 }
 
-fn singleton<D: Singleton>(api: &mut Api) {
+fn singleton<D: Singleton>(api: &mut Api, secrets: &[&str]) {
     let path = format!("/{}", D::KIND);
     api.route(Method::GET, &path, "Read", get_only::<D>).answers::<D>();
-    api.route(Method::PATCH, &path, "Change", patch_only::<D>).patch::<D>(&[]).answers::<D>();
+    api.route(Method::PATCH, &path, "Change", patch_only::<D>).patch::<D>(secrets).answers::<D>();
 }
 
 async fn list<D: Document>(admin: Admin, Query(paging): Query<Paging>) -> Answer<Page<Saved<D>>> {
@@ -118,6 +132,10 @@ async fn delete_plan(admin: Admin, Id(id): Id, Query(deletion): Query<PlanDeleti
 
 async fn test_provider(admin: Admin, Id(id): Id) -> Answer<Vec<String>> {
     Ok(Json(admin.test_provider(&id).await?))
+}
+
+async fn test_token(admin: Admin, Body(body): Body) -> Answer<TokenReport> {
+    Ok(Json(admin.test_token(&input::parse::<Pasted>(body)?.token).await?))
 }
 
 async fn save_channel(admin: Admin, Id(id): Id, edit: Edit, Body(body): Body) -> Answer<SavedChannel> {

@@ -2,6 +2,7 @@
 
 mod bulk;
 mod history;
+mod playground;
 mod provider;
 mod traffic;
 
@@ -56,6 +57,7 @@ pub async fn run(web: &WebArgs) -> Result<()> {
     let url = server.url();
     println!("The Spendgate demo is running. Nothing in it is real, and nothing is kept.");
     println!("Open the dashboard: {url}/admin/demo?token={session}");
+    println!("See what your users see: {url}/me");
     println!("\nOr make a call as the user `me`:");
     println!(
         "  curl {url}/v1/chat/completions -H 'Authorization: Bearer {}' -H 'Spendgate-User: me' \\",
@@ -67,7 +69,8 @@ pub async fn run(web: &WebArgs) -> Result<()> {
     );
 
     tokio::spawn(traffic::keep_calling(server.local_url(), key.key));
-    server.serve(store, sign_in_link(session), true).await
+    let routes = sign_in_link(session).merge(playground::routes(&store, &key.id).await?);
+    server.serve(store, routes, true).await
 }
 
 async fn configure(store: &Store, provider_url: &str) -> Result<()> {
@@ -144,7 +147,7 @@ impl Visitor {
     }
 
     fn caller(self, key_id: &Arc<str>) -> Option<Caller> {
-        let claims = Claims { name: Some(self.name()), plan: Some(self.plan().into()) };
+        let claims = Claims { name: Some(self.name()), plan: Some(self.plan().into()), as_of: None };
         Some(Caller { key_id: key_id.clone(), user: self.id().parse().ok()?, claims })
     }
 }

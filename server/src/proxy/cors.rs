@@ -8,7 +8,6 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::{HeaderValue, Method, StatusCode, header::*};
-use spendgate_domain::config::Settings;
 
 use super::Proxy;
 
@@ -17,9 +16,8 @@ const EXPOSED: &str = "Spendgate-Code, Spendgate-Call-Id, Spendgate-Output-Cap, 
 
 pub async fn allow_origins(State(proxy): State<Arc<Proxy>>, request: Request, next: Next) -> Response {
     let Some(origin) = request.headers().get(ORIGIN).cloned() else { return next.run(request).await };
-    let settings = proxy.store.admin("").get_only::<Settings>().await;
     let is_allowed =
-        settings.is_ok_and(|saved| saved.document.allowed_origins.iter().any(|allowed| origin == allowed));
+        proxy.store.keyring.current().config.settings.allowed_origins.iter().any(|allowed| origin == allowed);
     let asked_headers = request.headers().get(ACCESS_CONTROL_REQUEST_HEADERS).cloned();
     let is_preflight = request.method() == Method::OPTIONS;
     let mut response =

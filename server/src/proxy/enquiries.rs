@@ -12,14 +12,22 @@ use serde_json::json;
 use spendgate_domain::refusal::Refusal;
 use spendgate_store::ledger::{Decision, Enquiry};
 
-use super::{Proxy, formats::chat::Chat, identify::identify, replies};
+use super::{
+    Proxy,
+    formats::chat::Chat,
+    identify::{Identity, identify},
+    replies,
+};
 
 pub async fn get_usage(State(proxy): State<Arc<Proxy>>, headers: HeaderMap) -> Response {
-    answer(enquire(&proxy, &headers).await.map(|enquiry| Json(enquiry.standing)))
+    let enquiry = async { proxy.enquire(identify(&proxy.store.keyring, &headers).await?, &headers).await };
+    proxy.answer(&headers, enquiry.await.map(|enquiry| Json(enquiry.standing)))
 }
 
 pub async fn list_models(State(proxy): State<Arc<Proxy>>, headers: HeaderMap) -> Response {
-    answer(enquire(&proxy, &headers).await.and_then(|Enquiry { standing, blocked, config }| {
+    let list = async {
+        let identity = identify(&proxy.store.keyring, &headers).await?.for_calls();
+        let Enquiry { standing, blocked, config } = proxy.enquire(identity, &headers).await?;
         if blocked {
             return Err(Refusal::Blocked);
         }
@@ -29,20 +37,23 @@ pub async fn list_models(State(proxy): State<Arc<Proxy>>, headers: HeaderMap) ->
             .map(|id| json!({"id": id, "object": "model", "created": 0, "owned_by": "spendgate"}))
             .collect();
         Ok(Json(json!({"object": "list", "data": models})))
-    }))
+    };
+    proxy.answer(&headers, list.await)
 }
 
-async fn enquire(proxy: &Proxy, headers: &HeaderMap) -> Result<Enquiry, Refusal> {
-    let (caller, header_fault) = identify(&proxy.store.keyring, headers).await?;
-    let _place = proxy.lobby.enter(&caller.user)?;
-    let enquiry = proxy.store.ledger.enquire(caller).await?;
-    header_fault.map_or(Ok(enquiry), Err)
-}
+impl Proxy {
+    pub(super) async fn enquire(&self, identity: Identity, headers: &HeaderMap) -> Result<Enquiry, Refusal> {
+        let _place = self.lobby.enter(&identity.caller.user)?;
+        let enquiry = self.store.ledger.enquire(identity.caller, self.voice(headers)).await?;
+        identity.fault.map_or(Ok(enquiry), Err)
+    }
 
-fn answer(result: Result<impl IntoResponse, Refusal>) -> Response {
-    match result {
-        // The URL is the same for every user, so a shared cache must not keep it.
-        Ok(body) => ([(CACHE_CONTROL, "no-store")], body).into_response(),
-        Err(refusal) => replies::decided(&Chat, Decision::refused(refusal)),
+    /// The answer of one of our own routes.
+    pub(super) fn answer(&self, headers: &HeaderMap, result: Result<impl IntoResponse, Refusal>) -> Response {
+        match result {
+            // The URL is the same for every user, so a shared cache must not keep it.
+            Ok(body) => ([(CACHE_CONTROL, "no-store")], body).into_response(),
+            Err(refusal) => replies::decided(&Chat, Decision::refused(refusal), &self.voice(headers)),
+        }
     }
 }

@@ -3,12 +3,13 @@
 use http::{HeaderMap, HeaderValue, header::AUTHORIZATION};
 use percent_encoding::percent_decode_str;
 use spendgate_domain::{
+    config::TokenScope,
     input::Invalid,
     refusal::Refusal,
     user::{Claims, MOST_NAME_BYTES, UserId},
 };
 use spendgate_store::{
-    keyring::{KEY_PREFIX, Key, Keyring},
+    keyring::{KEY_PREFIX, Key, Keyring, SESSION_PREFIX, Verified},
     ledger::Caller,
 };
 
@@ -25,27 +26,50 @@ pub fn bearer_token(authorization: &HeaderValue) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-/// Once the user is known, a bad header is returned beside them, for the ledger to rank and count.
-pub async fn identify(keyring: &Keyring, headers: &HeaderMap) -> Result<(Caller, Option<Refusal>), Refusal> {
-    let bearer = headers.get(AUTHORIZATION).and_then(bearer_token);
-    let others = KEY_HEADERS.iter().filter_map(|name| headers.get(*name)?.to_str().ok());
-    let token = bearer.into_iter().chain(others).find(|token| token.starts_with(KEY_PREFIX));
-    let token = token.ok_or(Refusal::NoCredential)?;
-    let Key { id: key_id, owner } = found(keyring.find(token).await)?;
+pub struct Identity {
+    pub caller: Caller,
+    pub is_service: bool,
+    scope: TokenScope,
+    /// Once the user is known, a bad header goes beside them, for the ledger to rank and count.
+    pub fault: Option<Refusal>,
+}
 
-    let (user, claims) = match owner {
-        Some(owner) => {
-            let misused = SERVICE_KEY_HEADERS.into_iter().find(|name| headers.contains_key(*name));
-            (owner, misused.map_or(Ok(Claims::default()), |name| Err(Refusal::HeaderNotAllowed(name))))
+impl Identity {
+    pub fn for_calls(self) -> Self {
+        Self {
+            fault: (self.scope != TokenScope::Calls).then_some(Refusal::WrongScope).or(self.fault),
+            ..self
         }
-        None => match named_user(headers) {
-            Ok(user) => (user, claims(headers).map_err(Refusal::from)),
-            // With no user this never reaches the ledger, which is what notices a revoked key.
-            Err(refusal) => return found(keyring.find_uncached(token).await).and(Err(refusal)),
-        },
+    }
+}
+
+pub async fn identify(keyring: &Keyring, headers: &HeaderMap) -> Result<Identity, Refusal> {
+    let bearer = headers.get(AUTHORIZATION).and_then(bearer_token);
+    let mut tokens =
+        bearer.into_iter().chain(KEY_HEADERS.iter().filter_map(|name| headers.get(*name)?.to_str().ok()));
+    let as_user = |caller, scope| {
+        let misused = SERVICE_KEY_HEADERS.into_iter().find(|name| headers.contains_key(*name));
+        Identity { caller, is_service: false, scope, fault: misused.map(Refusal::HeaderNotAllowed) }
     };
+    let Some(token) = tokens.clone().find(|token| token.starts_with(KEY_PREFIX)) else {
+        let token = tokens.find(|token| token.starts_with(SESSION_PREFIX) || token.matches('.').count() == 2);
+        let Verified { pass, key_id, .. } = keyring.find_pass(token.ok_or(Refusal::NoCredential)?).await?;
+        return Ok(as_user(Caller { key_id, user: pass.user, claims: pass.claims }, pass.scope));
+    };
+
+    let Key { id: key_id, owner } = found(keyring.find(token).await)?;
+    if let Some(user) = owner {
+        return Ok(as_user(Caller { key_id, user, claims: Claims::default() }, TokenScope::Calls));
+    }
+    let user = match named_user(headers) {
+        Ok(user) => user,
+        // With no user this never reaches the ledger, which is what notices a revoked key.
+        Err(refusal) => return found(keyring.find_uncached(token).await).and(Err(refusal)),
+    };
+    let claims = claims(headers).map_err(Refusal::from);
     let fault = claims.as_ref().err().cloned();
-    Ok((Caller { key_id, user, claims: claims.unwrap_or_default() }, fault))
+    let caller = Caller { key_id, user, claims: claims.unwrap_or_default() };
+    Ok(Identity { caller, is_service: true, scope: TokenScope::Calls, fault })
 }
 
 fn found(lookup: spendgate_store::Result<Option<Key>>) -> Result<Key, Refusal> {
@@ -60,7 +84,11 @@ fn named_user(headers: &HeaderMap) -> Result<UserId, Refusal> {
 fn claims(headers: &HeaderMap) -> Result<Claims, Invalid> {
     let name = text(headers, USER_NAME)?.map(|encoded| percent_decode_str(encoded).decode_utf8()).transpose();
     let name = name.map_err(|_| Invalid::new(USER_NAME, "must be percent-encoded UTF-8"))?;
-    Ok(Claims { name: name.as_deref().and_then(tidy_name), plan: text(headers, PLAN)?.map(String::from) })
+    Ok(Claims {
+        name: name.as_deref().and_then(tidy_name),
+        plan: text(headers, PLAN)?.map(String::from),
+        as_of: None,
+    })
 }
 
 /// A name is only a label, and end users choose it, so an odd one is tidied rather than costing them the call.

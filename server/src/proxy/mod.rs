@@ -12,6 +12,7 @@ mod lobby;
 mod provider_errors;
 mod raw_json;
 mod replies;
+mod sessions;
 mod sse;
 mod tokenizers;
 mod upstream;
@@ -24,9 +25,10 @@ use axum::{
     response::Response,
     routing::{MethodRouter, get, post},
 };
+use http::{HeaderMap, header::ACCEPT_LANGUAGE};
 pub use identify::bearer_token;
 pub use replies::no_such_route;
-use spendgate_domain::admission::Purpose;
+use spendgate_domain::{admission::Purpose, wording::Voice};
 use spendgate_store::{Store, ledger::Decision};
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
@@ -41,9 +43,10 @@ use self::{
         gemini::{Gemini, Target},
         responses::Responses,
     },
-    identify::identify,
+    identify::{Identity, identify},
     json::RequestJson,
     lobby::{Lobby, Upload},
+    sessions::Turnstile,
     tokenizers::Tokenizers,
     upstream::Upstream,
 };
@@ -56,6 +59,7 @@ pub struct Proxy {
     upstream: Upstream,
     metrics: Arc<Metrics>,
     tokenizers: Tokenizers,
+    turnstile: Turnstile,
     /// Calls run as tasks of their own, so that they are metered to the end even if the client leaves.
     calls: TaskTracker,
 }
@@ -71,6 +75,8 @@ pub fn routes(proxy: Arc<Proxy>) -> Router {
         .route("/v1beta/models/{*target}", post(gemini))
         .route("/v1/models", get(enquiries::list_models))
         .route("/spendgate/v1/usage", get(enquiries::get_usage))
+        .route("/spendgate/v1/sessions", post(sessions::for_user))
+        .route("/spendgate/v1/visitor-sessions", post(sessions::for_visitor))
         .method_not_allowed_fallback(no_such_route)
         .layer(axum::middleware::from_fn_with_state(proxy.clone(), cors::allow_origins))
         .with_state(proxy)
@@ -99,6 +105,7 @@ impl Proxy {
             upstream,
             metrics,
             tokenizers: Tokenizers::new(),
+            turnstile: Turnstile::default(),
             calls: TaskTracker::new(),
         }))
     }
@@ -108,22 +115,27 @@ impl Proxy {
         self.calls.wait().await;
     }
 
-    fn refuse(&self, format: &dyn Format, decision: Decision) -> Response {
+    fn voice(&self, headers: &HeaderMap) -> Voice {
+        let languages = headers.get(ACCEPT_LANGUAGE).and_then(|header| header.to_str().ok());
+        self.store.keyring.current().config.voices.accepted(languages)
+    }
+
+    fn refuse(&self, format: &dyn Format, decision: Decision, voice: &Voice) -> Response {
         if let Err(refusal) = &decision.verdict {
             self.metrics.refused(refusal.code());
             tracing::debug!(code = %refusal.code(), limit = refusal.limit_name(), "refused");
         }
-        replies::decided(format, decision)
+        replies::decided(format, decision, voice)
     }
 
     async fn call(&self, format: &'static dyn Format, request: Request) -> Response {
         let (head, body) = request.into_parts();
-        let upload = Upload::new(body);
-        let refuse = |refusal| self.refuse(format, Decision::refused(refusal));
+        let (upload, voice) = (Upload::new(body), self.voice(&head.headers));
+        let refuse = |refusal| self.refuse(format, Decision::refused(refusal), &voice);
 
         // Identify, and take a place, before any of the body is read.
-        let (caller, header_fault) = match identify(&self.store.keyring, &head.headers).await {
-            Ok(identity) => identity,
+        let Identity { caller, fault, .. } = match identify(&self.store.keyring, &head.headers).await {
+            Ok(identity) => identity.for_calls(),
             Err(refusal) => return refuse(refusal),
         };
         let mut place = match self.lobby.enter(&caller.user) {
@@ -132,7 +144,7 @@ impl Proxy {
         };
 
         // Inspect: bound what the call can cost.
-        let bytes = match header_fault {
+        let bytes = match fault {
             Some(refusal) => Err(refusal),
             None => place.receive(upload).await,
         };
@@ -149,14 +161,14 @@ impl Proxy {
         let (request, call) = match inspected {
             Ok(inspected) => inspected,
             Err(refusal) => {
-                return self.refuse(format, self.store.ledger.admit(caller, Err(refusal)).await);
+                return self.refuse(format, self.store.ledger.admit(caller, Err(refusal)).await, &voice);
             }
         };
 
         // Admit: hold that much, or refuse.
         let (admitted, windows) = match self.admit(format, &request, &caller, &place, call).await {
             Decision { verdict: Ok(admitted), windows, .. } => (admitted, windows),
-            refused => return self.refuse(format, refused),
+            refused => return self.refuse(format, refused, &voice),
         };
 
         // Forward, meter and settle.
@@ -168,7 +180,7 @@ impl Proxy {
         );
         drop(request);
         drop((bytes, place));
-        let mut response = Exchange::start(self, format, admitted, outbound, received_at).await;
+        let mut response = Exchange::start(self, format, admitted, outbound, voice, received_at).await;
         response.headers_mut().extend(headers);
         response
     }

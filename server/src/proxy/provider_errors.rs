@@ -5,6 +5,7 @@ use bytes::Bytes;
 use http::{HeaderValue, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
+use spendgate_domain::wording::Voice;
 
 use super::{
     formats::{ErrorReport, Format},
@@ -52,26 +53,26 @@ impl Fault {
         }
     }
 
-    pub fn report(self) -> ErrorReport<'static> {
-        let message = match self {
-            Self::Unreachable => "The AI provider could not be reached. Please try again shortly.",
-            Self::TimedOut => "The AI provider took too long to answer. Please try again.",
-            Self::RefusedAccount => {
-                "The AI provider refused this app's key or credit. The app's operator needs to check it."
-            }
-            Self::Redirected => {
-                "The AI provider's address redirects elsewhere. The app's operator needs to correct it."
-            }
-            Self::BrokeOff => "The AI provider's answer broke off before its end. Please try again.",
-            Self::Unreadable => "The AI provider sent an answer that could not be read.",
+    pub fn message(self, voice: &Voice) -> String {
+        let id = match self {
+            Self::Unreachable => "provider-unreachable",
+            Self::TimedOut => "provider-timed-out",
+            Self::RefusedAccount => "provider-refused",
+            Self::Redirected => "provider-redirected",
+            Self::BrokeOff => "provider-broke-off",
+            Self::Unreadable => "provider-unreadable",
         };
+        voice.say(id, &[])
+    }
+
+    pub fn report(self, message: &str) -> ErrorReport<'_> {
         let status =
             if self == Self::TimedOut { StatusCode::GATEWAY_TIMEOUT } else { StatusCode::BAD_GATEWAY };
         ErrorReport::new(status, PROVIDER_ERROR, message)
     }
 
-    pub fn response(self, format: &dyn Format) -> Response {
-        let mut response = replies::error(format, &self.report());
+    pub fn response(self, format: &dyn Format, voice: &Voice) -> Response {
+        let mut response = replies::error(format, &self.report(&self.message(voice)));
         if matches!(self, Self::RefusedAccount | Self::Redirected | Self::Unreadable) {
             response.headers_mut().insert(SHOULD_RETRY, HeaderValue::from_static("false"));
         }

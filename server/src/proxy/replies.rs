@@ -7,7 +7,7 @@ use http::{
     HeaderMap, HeaderName, HeaderValue, StatusCode,
     header::{CONTENT_TYPE, RETRY_AFTER},
 };
-use spendgate_domain::{admission::Purpose, refusal::Refusal, standing::Window, wording};
+use spendgate_domain::{admission::Purpose, refusal::Refusal, standing::Window, wording::Voice};
 use spendgate_store::ledger::{Decision, Ticket};
 
 use super::formats::{ErrorReport, Format, chat::Chat};
@@ -33,13 +33,15 @@ pub fn error(format: &dyn Format, report: &ErrorReport) -> Response {
 }
 
 /// The answer to a call that is not going to be made.
-pub fn decided(format: &dyn Format, decision: Decision) -> Response {
+pub fn decided(format: &dyn Format, decision: Decision, voice: &Voice) -> Response {
     let refusal = decision.verdict.err().unwrap_or(Refusal::Unavailable);
     let status =
         StatusCode::from_u16(refusal.code().status(decision.use_402)).unwrap_or(StatusCode::BAD_REQUEST);
-    let message = wording::refusal(&refusal, decision.at);
-    let report =
-        ErrorReport { facts: refusal.facts(), ..ErrorReport::new(status, refusal.code().as_str(), &message) };
+    let message = voice.refusal(&refusal, decision.at);
+    let report = ErrorReport {
+        facts: refusal.facts(voice),
+        ..ErrorReport::new(status, refusal.code().as_str(), &message)
+    };
     let mut response = error(format, &report);
     let headers = response.headers_mut();
     // Some SDKs sleep for as long as Retry-After says, so it is never sent with a long wait.

@@ -105,7 +105,14 @@ async fn a_viewer_can_change_nothing_but_their_own_sign_in() {
     let joined =
         post(browser(&server), "set-up", &format!("token={token}&password=a+viewers+password")).await;
     let viewer = browser(&server).with("Cookie", session(&joined));
-    let allowed = ["preview-plan", "preview-budget", "change-password", "sign-out-everywhere"];
+    let allowed = [
+        "preview-plan",
+        "preview-messages",
+        "preview-token",
+        "preview-budget",
+        "change-password",
+        "sign-out-everywhere",
+    ];
     for function in guarded_functions().into_iter().filter(|function| !allowed.contains(function)) {
         assert_eq!(post(viewer.clone(), function, "state=paused").await.status, 403, "{function}");
     }

@@ -9,6 +9,7 @@ mod chat;
 mod command_line;
 mod dashboard_access;
 mod durability;
+mod end_users;
 mod endings;
 mod formats;
 mod identity;

@@ -37,6 +37,12 @@ pub fn ensure_line(field: &str, text: &str, max_bytes: usize) -> Result<(), Inva
     ensure(!text.chars().any(char::is_control), field, "must not contain control characters")
 }
 
+pub fn web_address(field: &str, typed: &str) -> Result<url::Url, Invalid> {
+    ensure_line(field, typed.trim(), 2000)?;
+    let url = url::Url::parse(typed).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| Invalid::new(field, "must be a full address, starting with https:// or http://"))
+}
+
 /// Deserialises a document, naming the field at fault.
 pub fn parse<T: DeserializeOwned>(document: Value) -> Result<T, Invalid> {
     ensure(document.is_object(), "body", "must be a JSON object")?;

@@ -7,7 +7,8 @@ use crate::{
     input::Invalid,
     limits::Quota,
     period::Timestamp,
-    standing::{Offer, QuotaView},
+    standing::{Offer, OfferView, QuotaView},
+    wording::Voice,
     words,
 };
 
@@ -60,8 +61,14 @@ pub enum Objection {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Refusal {
     NoCredential,
+    Expired,
+    /// A visitor's Turnstile token was not accepted.
+    Unverified,
+    VisitorsOff,
     NoUser,
     Blocked,
+    WrongScope,
+    ServiceKeyOnly,
     HeaderNotAllowed(&'static str),
     Invalid(Invalid),
     ModelNotAllowed(String),
@@ -136,14 +143,18 @@ pub struct Facts<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resets_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub upgrade: Option<&'a Offer>,
+    pub upgrade: Option<OfferView>,
 }
 
 impl Refusal {
     pub fn code(&self) -> Code {
         match self {
-            Self::NoCredential | Self::NoUser => Code::Unauthenticated,
-            Self::Blocked | Self::HeaderNotAllowed(_) => Code::Forbidden,
+            Self::NoCredential | Self::Expired | Self::Unverified | Self::VisitorsOff | Self::NoUser => {
+                Code::Unauthenticated
+            }
+            Self::Blocked | Self::WrongScope | Self::ServiceKeyOnly | Self::HeaderNotAllowed(_) => {
+                Code::Forbidden
+            }
             Self::Invalid(_) => Code::InvalidRequest,
             Self::ModelNotAllowed(_) | Self::ModelSuspended(_) | Self::WrongRoute { .. } => {
                 Code::ModelNotAllowed
@@ -164,6 +175,7 @@ impl Refusal {
     pub fn limit_name(&self) -> &'static str {
         match self {
             Self::Blocked => "blocked",
+            Self::WrongScope => "scope",
             Self::ModelSuspended(_) => "suspended_models",
             Self::InputTooLong { .. } => "max_input_chars",
             Self::BudgetExhausted { cut_off: true, .. } => "free_cutoff_percent",
@@ -186,7 +198,7 @@ impl Refusal {
         }
     }
 
-    pub fn facts(&self) -> Facts<'_> {
+    pub fn facts(&self, voice: &Voice) -> Facts<'_> {
         let none = Facts::default();
         match self {
             Self::Invalid(Invalid { field, .. }) | Self::FieldNotAllowed { field, .. } => {
@@ -202,11 +214,14 @@ impl Refusal {
                 limit: Some(view.limit),
                 used: Some(view.used),
                 resets_at: Some(view.resets_at),
-                upgrade: upgrade.as_deref(),
+                upgrade: upgrade.as_deref().map(|offer| voice.offer(offer)),
             },
-            Self::NotIncluded { upgrade, .. } => {
-                Facts { limit: Some(0), used: Some(0), upgrade: upgrade.as_deref(), ..none }
-            }
+            Self::NotIncluded { upgrade, .. } => Facts {
+                limit: Some(0),
+                used: Some(0),
+                upgrade: upgrade.as_deref().map(|offer| voice.offer(offer)),
+                ..none
+            },
             Self::RateLimited { limit, ready_at } => {
                 Facts { limit: Some(*limit), used: Some(*limit), resets_at: Some(*ready_at), ..none }
             }

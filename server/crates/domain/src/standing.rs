@@ -9,7 +9,8 @@ use crate::{
     meter::Counter,
     period::{Period, Timestamp},
     user::UserId,
-    wording, words,
+    wording::Voice,
+    words,
 };
 
 words! {
@@ -43,9 +44,17 @@ impl QuotaView {
     }
 }
 
-/// What the next plan gives.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+/// What the next plan has in place of the quota at hand.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Offer {
+    pub title: String,
+    pub url: Option<String>,
+    pub at_hand: Option<Quota>,
+    pub next: Option<Quota>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct OfferView {
     pub title: String,
     pub text: String,
     pub url: Option<String>,
@@ -76,7 +85,26 @@ pub struct Standing {
     pub text: String,
     pub quotas: Vec<QuotaView>,
     pub caps: Caps,
-    pub upgrade: Option<Offer>,
+    pub upgrade: Option<OfferView>,
+    pub meter: MeterView,
+}
+
+/// What `<spendgate-meter>` draws, in the user's language.
+#[derive(Clone, Debug, Serialize)]
+pub struct MeterView {
+    pub language: &'static str,
+    /// The tightest quota comes first.
+    pub bars: Vec<Bar>,
+    /// The browser fills in `{time}`, since it alone knows the viewer's zone.
+    pub resets: String,
+    pub upgrade: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Bar {
+    pub text: String,
+    #[serde(flatten)]
+    pub quota: QuotaView,
 }
 
 /// A request limit, as the `RateLimit` headers describe it.
@@ -91,17 +119,27 @@ pub struct Window {
 }
 
 impl Situation<'_> {
-    pub fn standing(&self, user: UserId) -> Standing {
+    pub fn standing(&self, user: UserId, voice: &Voice) -> Standing {
         let (tightest, obstacle, limits) = (self.tightest_quota(), self.obstacle(), &self.terms.limits);
+        let upgrade = self.offer(tightest).map(|offer| voice.offer(&offer));
+        let quotas = tightest.into_iter().chain(limits.quotas().filter(|quota| Some(*quota) != tightest));
+        let bar = |quota| Bar { text: voice.remaining(Some(quota)), quota };
+        let meter = MeterView {
+            language: voice.language,
+            bars: quotas.map(|quota| bar(self.view(quota))).collect(),
+            resets: voice.say("meter-resets", &[("time", "{time}")]),
+            upgrade: upgrade.as_ref().map(|offer| voice.say("meter-upgrade", &[("plan", &offer.title)])),
+        };
         Standing {
             user,
             plan: PlanView { id: self.terms.plan_id.clone(), title: self.terms.plan.title.clone() },
             available: obstacle.is_none(),
-            notice: obstacle.map(|refusal| wording::refusal(&refusal, self.now)),
-            text: wording::remaining(tightest.map(|quota| self.view(quota))),
+            notice: obstacle.map(|refusal| voice.refusal(&refusal, self.now)),
+            text: voice.remaining(tightest.map(|quota| self.view(quota))),
             quotas: limits.quotas().map(|quota| self.view(quota)).collect(),
             caps: Caps { max_input_chars: limits.input_cap(), max_output_tokens: limits.output_cap() },
-            upgrade: self.offer(tightest),
+            upgrade,
+            meter,
         }
     }
 
@@ -120,11 +158,9 @@ impl Situation<'_> {
     pub(crate) fn offer(&self, at_hand: Option<Quota>) -> Option<Offer> {
         let upgrade = self.terms.plan.upgrade.as_ref()?;
         let next = self.config.plans.get(&upgrade.plan)?;
-        let text = match at_hand.or_else(|| next.limits.quotas().next()) {
-            Some(now) => wording::gives(now, next.limits.quotas().find(|quota| quota.field() == now.field())),
-            None => wording::HIGHER_LIMITS.into(),
-        };
-        Some(Offer { title: next.title.clone(), text, url: upgrade.url.clone() })
+        let at_hand = at_hand.or_else(|| next.limits.quotas().next());
+        let same = next.limits.quotas().find(|quota| at_hand.is_some_and(|now| quota.field() == now.field()));
+        Some(Offer { title: next.title.clone(), url: upgrade.url.clone(), at_hand, next: same })
     }
 
     /// The request limits, counting the call that was just `admitted`, if any.

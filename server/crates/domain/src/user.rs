@@ -91,6 +91,8 @@ pub struct Claims {
     pub name: Option<String>,
     /// As sent: it may name no plan that exists.
     pub plan: Option<String>,
+    /// When a JWT that says so was issued. Headers speak for the present.
+    pub as_of: Option<Timestamp>,
 }
 
 /// A top-up of one quota, for the period in which it was given.
@@ -109,6 +111,8 @@ pub struct Account {
     pub profile: Profile,
     /// The last known plan that the app reported.
     pub reported_plan: Option<Slug>,
+    /// When that last changed.
+    pub reported_at: Timestamp,
     pub grants: Vec<Grant>,
     pub meter: Meter,
     pub bucket: Bucket,
@@ -132,12 +136,12 @@ pub struct Terms {
 
 impl Account {
     /// Takes in the app's claims, and says whether anything changed that must be stored.
-    pub fn learn(&mut self, claims: &Claims, config: &Config) -> bool {
-        let plan = claims.plan.as_deref().and_then(|plan| known_plan(plan, config));
+    pub fn learn(&mut self, claims: &Claims, config: &Config, now: Timestamp) -> bool {
+        let plan = self.claimed_plan(claims).and_then(|plan| known_plan(plan, config));
         let new_plan = plan.filter(|plan| self.reported_plan.as_ref() != Some(plan));
         let new_name = claims.name.as_ref().filter(|name| self.profile.name.as_ref() != Some(name));
         if new_plan.is_some() {
-            self.reported_plan = new_plan.cloned();
+            (self.reported_plan, self.reported_at) = (new_plan.cloned(), claims.as_of.unwrap_or(now));
         }
         if new_name.is_some() {
             self.profile.name = new_name.cloned();
@@ -145,11 +149,19 @@ impl Account {
         new_plan.is_some() || new_name.is_some()
     }
 
+    /// A JWT lasts an hour or so, and must not undo a change of plan that came after it. Its `iat` is in seconds.
+    pub fn claimed_plan<'a>(&self, claims: &'a Claims) -> Option<&'a str> {
+        claims
+            .plan
+            .as_deref()
+            .filter(|_| claims.as_of.is_none_or(|at| at.0 / 1000 >= self.reported_at.0 / 1000))
+    }
+
     pub fn terms(&self, config: &Config, claims: &Claims, now: Timestamp) -> Terms {
         let pinned =
             self.profile.plan.as_ref().filter(|_| self.profile.plan_until.is_none_or(|until| now < until));
         let reported =
-            claims.plan.as_deref().map_or(self.reported_plan.as_ref(), |plan| known_plan(plan, config));
+            self.claimed_plan(claims).map_or(self.reported_plan.as_ref(), |plan| known_plan(plan, config));
         let default = &config.settings.default_plan;
         let (plan_id, plan, source) = [
             (pinned, PlanSource::Pinned),

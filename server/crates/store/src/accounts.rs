@@ -114,6 +114,7 @@ fn read_user(row: &Columns) -> Result<(UserId, StoredAccount)> {
     let account = Account {
         profile,
         reported_plan: row.optional("reported_plan")?,
+        reported_at: row.time("reported_at")?,
         grants: row.json::<Option<_>>("grants")?.unwrap_or_default(),
         ..Account::default()
     };
@@ -121,14 +122,15 @@ fn read_user(row: &Columns) -> Result<(UserId, StoredAccount)> {
 }
 
 /// The user's row, for [`write`].
-pub(crate) fn row(user: &UserId, account: &Account, now: Timestamp) -> Result<[Param; 12]> {
-    let Account { profile, reported_plan, grants, .. } = account;
+pub(crate) fn row(user: &UserId, account: &Account, now: Timestamp) -> Result<[Param; 13]> {
+    let Account { profile, reported_plan, reported_at, grants, .. } = account;
     Ok(params![
         user.as_str(),
         now,
         profile.name.as_deref(),
         format!("{user}\n{}", profile.name.as_deref().unwrap_or_default()).to_lowercase(),
         reported_plan.as_ref().map(|plan| plan.as_str()),
+        *reported_at,
         profile.plan.as_ref().map(|plan| plan.as_str()),
         profile.plan_until,
         profile.period_anchor.map(|anchor| anchor.to_string()),
@@ -142,13 +144,15 @@ pub(crate) fn row(user: &UserId, account: &Account, now: Timestamp) -> Result<[P
 }
 
 /// Creates or replaces users. The caller must have read them under the same write lock.
-pub(crate) async fn write(connection: &mut AnyConnection, rows: Vec<[Param; 12]>) -> Result<()> {
+pub(crate) async fn write(connection: &mut AnyConnection, rows: Vec<[Param; 13]>) -> Result<()> {
     let head = "INSERT INTO users
-        (id, created_at, name, search, reported_plan, plan, plan_until, period_anchor, blocked, suspended_models, limits, grants)
+        (id, created_at, name, search, reported_plan, reported_at, plan, plan_until, period_anchor, blocked,
+        suspended_models, limits, grants)
         VALUES";
     let tail = "ON CONFLICT (id) DO UPDATE SET
         name = excluded.name, search = excluded.search, reported_plan = excluded.reported_plan, plan = excluded.plan,
         plan_until = excluded.plan_until, period_anchor = excluded.period_anchor, blocked = excluded.blocked,
-        suspended_models = excluded.suspended_models, limits = excluded.limits, grants = excluded.grants";
+        suspended_models = excluded.suspended_models, limits = excluded.limits, grants = excluded.grants,
+        reported_at = excluded.reported_at";
     crate::sql::insert_rows(connection, head, rows, tail).await
 }

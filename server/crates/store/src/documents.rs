@@ -3,7 +3,8 @@
 use serde_json::Value;
 use spendgate_domain::{
     alert::AlertRules,
-    config::{Budget, Channel, Config, Document, Model, Plan, Provider, Settings, Switch},
+    config::{Budget, Channel, Config, Document, Issuer, Model, Plan, Provider, Settings, Switch, Visitors},
+    wording::{Messages, Voices},
 };
 use sqlx::AnyConnection;
 
@@ -75,6 +76,9 @@ pub(crate) async fn load_config(connection: &mut AnyConnection) -> Result<Config
             Settings::KIND => config.settings = stored.typed()?,
             AlertRules::KIND => config.alert_rules = stored.typed()?,
             Channel::KIND => drop(config.channels.insert(slug()?, stored.typed()?)),
+            Issuer::KIND => drop(config.issuers.insert(slug()?, stored.typed()?)),
+            Visitors::KIND => config.visitors = stored.typed()?,
+            Messages::KIND => config.voices = Voices::new(&stored.typed()?),
             _ => {}
         }
     }
@@ -98,6 +102,8 @@ pub(crate) async fn seed_if_new(connection: &mut AnyConnection) -> Result<()> {
     seed(connection, ONLY, Budget::default()).await?;
     seed(connection, ONLY, AlertRules::default()).await?;
     seed(connection, ONLY, Switch::default()).await?;
+    seed(connection, ONLY, Visitors::default()).await?;
+    seed(connection, ONLY, Messages::default()).await?;
     seed(connection, ONLY, Settings::default()).await
 }
 

@@ -55,7 +55,7 @@ impl Store {
         let server_lock = location.claim()?;
         let database = Database::open(location, clock).await?;
         let vault = Arc::new(Vault::unlock(&database, location, secret_key).await?);
-        let keyring = Arc::new(Keyring::new(database.clone()));
+        let keyring = Arc::new(Keyring::new(database.clone(), vault.clone()));
         let ledger = Ledger::start(database.clone(), vault.clone(), keyring.clone()).await?;
         let operators = Arc::new(Operators::new(database.clone()));
         Ok(Self {

@@ -17,6 +17,7 @@ use spendgate_domain::{
     config::{OnDisconnect, Preset},
     price::{CacheWrites, Usage},
     settlement::{Outcome, Settlement},
+    wording::Voice,
 };
 use spendgate_store::{
     ledger::{Admitted, Ticket},
@@ -85,6 +86,7 @@ impl Exchange {
         format: &'static dyn Format,
         admitted: Admitted,
         outbound: Outbound,
+        voice: Voice,
         received_at: Instant,
     ) -> impl Future<Output = Response> + use<> {
         let Admitted { ticket, api_key } = admitted;
@@ -108,14 +110,14 @@ impl Exchange {
                 Err(_) => Ending(Settlement::free(Outcome::NotSent), Last::Fault(Fault::Unreachable)),
             };
             let (settlement, providers_time) = (ending.0, sent_at.elapsed());
-            let settled_at = exchange.end(ending).await;
+            let settled_at = exchange.end(ending, &voice).await;
             metrics.settled(
                 &settlement,
                 (settled_at - received_at).saturating_sub(providers_time),
                 providers_time,
             );
         });
-        async move { response.await.unwrap_or_else(|_| Fault::BrokeOff.response(format)) }
+        async move { response.await.unwrap_or_else(|_| Fault::BrokeOff.response(format, &Voice::default())) }
     }
 
     async fn converse(
@@ -162,7 +164,7 @@ impl Exchange {
     }
 
     /// Settles first, so that a client which has read the end finds its slot free and its usage counted.
-    async fn end(self, Ending(settlement, last): Ending) -> Instant {
+    async fn end(self, Ending(settlement, last): Ending, voice: &Voice) -> Instant {
         let Self { format, mut ticket, client, passed_headers, kept, .. } = self;
         let tokens = |size| match size {
             KeptSize::WholeConversation => settlement.cost.tokens(),
@@ -186,11 +188,11 @@ impl Exchange {
                 response.headers_mut().extend(passed_headers);
                 drop(reply.send(response));
             }
-            (Client::Waiting(reply), Last::Fault(fault)) => drop(reply.send(fault.response(format))),
+            (Client::Waiting(reply), Last::Fault(fault)) => drop(reply.send(fault.response(format, voice))),
             (Client::Reading(events), Last::Events(bytes)) => drop(events.send(Ok(bytes)).await),
             (Client::Reading(events), Last::Failure(error)) => fail_stream(format, &events, error).await,
             (Client::Reading(events), Last::Fault(fault)) => {
-                fail_stream(format, &events, format.error_event(&fault.report())).await
+                fail_stream(format, &events, format.error_event(&fault.report(&fault.message(voice)))).await
             }
             _ => {}
         }

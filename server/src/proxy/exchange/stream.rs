@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 
 use super::{Client, Ending, Exchange, Last, Stop};
 use crate::proxy::{
-    formats::{ErrorReport, Step, StreamMeter, event},
+    formats::{Step, StreamMeter, event},
     provider_errors::{Fault, without_secret},
     sse::{Event, EventSplitter},
 };
@@ -133,9 +133,7 @@ impl Exchange {
             _ if error["error"].is_object() || error["type"] == "response.failed" => {
                 Last::Failure(event(name, &clean))
             }
-            (None, Some(message)) => {
-                Last::Failure(self.format.error_event(&ErrorReport { message, ..Fault::BrokeOff.report() }))
-            }
+            (None, Some(message)) => Last::Failure(self.format.error_event(&Fault::BrokeOff.report(message))),
             (None, None) => Last::Fault(Fault::BrokeOff),
         }
     }

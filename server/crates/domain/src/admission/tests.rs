@@ -52,7 +52,7 @@ impl World {
     }
 
     fn standing(&self) -> Standing {
-        self.situation().standing("alice".parse().unwrap())
+        self.situation().standing("alice".parse().unwrap(), &Default::default())
     }
 
     fn count(&mut self, change: impl Fn(&mut crate::meter::Counter)) {
@@ -139,7 +139,10 @@ fn the_first_refusal_in_the_table_wins() {
 fn a_spent_month_is_named_before_a_spent_day() {
     let mut world = World::with(json!({"requests_per_day": 5, "requests_per_month": 5}));
     world.count(|counter| counter.requests = 5);
-    assert_eq!(world.ask(1).unwrap_err().facts().resets_at.unwrap().to_string(), "2027-02-01T00:00:00Z");
+    assert_eq!(
+        world.ask(1).unwrap_err().facts(&Default::default()).resets_at.unwrap().to_string(),
+        "2027-02-01T00:00:00Z"
+    );
 }
 
 #[test]

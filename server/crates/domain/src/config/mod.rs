@@ -2,28 +2,33 @@
 
 mod budget;
 mod channel;
+mod issuer;
 mod model;
 mod plan;
 mod preset;
 mod provider;
 mod settings;
+mod visitors;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use budget::Budget;
 pub use channel::{Channel, ChannelKind};
+pub use issuer::{Issuer, Login, TokenScope};
 pub use model::{Encoding, Model};
 pub use plan::{InputKind, Plan, Upgrade};
 pub use preset::Preset;
 pub use provider::{Api, CapField, OnDisconnect, Provider, ProviderKind};
 use serde::{Serialize, de::DeserializeOwned};
 pub use settings::{Settings, Switch, SwitchState};
+pub use visitors::Visitors;
 
 use crate::{
     alert::AlertRules,
     input::{Invalid, Slug, ensure},
     listing::Catalogue,
     period::{Calendar, Timestamp},
+    wording::Voices,
 };
 
 /// Something that the operator edits as a whole.
@@ -32,6 +37,8 @@ pub trait Document: Serialize + DeserializeOwned + schemars::JsonSchema + Send +
     const KIND: &str;
     /// Whether saving one needs the price catalogue.
     const IS_PRICED: bool = false;
+    /// The write-only field, for those that have a [`Document::secret_destination`].
+    const SECRET_FIELD: &str = "api_key";
 
     /// The id in its clean form.
     fn clean_id(typed: &str) -> Result<String, String> {
@@ -66,6 +73,12 @@ pub trait Document: Serialize + DeserializeOwned + schemars::JsonSchema + Send +
     fn secret_destination(&self) -> Option<&str> {
         None
     }
+
+    /// Checks the secret that it will have once it is saved.
+    fn check_secret(&self, secret: Option<&str>) -> Result<(), Invalid> {
+        let fits_a_header = secret.unwrap_or_default().bytes().all(|byte| byte.is_ascii_graphic());
+        ensure(fits_a_header, Self::SECRET_FIELD, "must be the key alone, with no spaces or accents")
+    }
 }
 
 /// The whole configuration at one moment.
@@ -79,12 +92,19 @@ pub struct Config {
     pub settings: Settings,
     pub alert_rules: AlertRules,
     pub channels: BTreeMap<Slug, Channel>,
+    pub issuers: BTreeMap<Slug, Issuer>,
+    pub visitors: Visitors,
+    pub voices: Voices,
 }
 
 impl Config {
     /// The calendar of the global budget.
     pub fn calendar(&self) -> Calendar {
         Calendar { zone: self.settings.timezone, anchor: None }
+    }
+
+    fn visitors_have(&self, plan: &str) -> bool {
+        self.visitors.plan.as_ref().is_some_and(|theirs| theirs.as_str() == plan)
     }
 
     pub fn ensure_plan(&self, field: &str, plan: &Slug) -> Result<(), Invalid> {

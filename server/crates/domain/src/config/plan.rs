@@ -1,9 +1,8 @@
 use serde::{Deserialize, Serialize};
-use url::Url;
 
 use super::{Config, Document};
 use crate::{
-    input::{Count, Invalid, Slug, ensure, ensure_line},
+    input::{self, Count, Invalid, Slug, ensure, ensure_line},
     limits::{Limit, Limits},
     money::Usd,
     words,
@@ -89,6 +88,11 @@ impl Document for Plan {
         self.title = Some(self.title.trim()).filter(|title| !title.is_empty()).unwrap_or(id).into();
         ensure_line("title", &self.title, 256)?;
         self.limits.check()?;
+        ensure(
+            !(self.paid && config.visitors_have(id)),
+            "paid",
+            "cannot be set while visitors are on this plan",
+        )?;
         self.inputs.sort_unstable();
         self.inputs.dedup();
         // A model that was deleted after the plan named it must not block other edits.
@@ -103,14 +107,15 @@ impl Document for Plan {
         config.ensure_plan("upgrade.plan", &upgrade.plan)?;
         let Some(url) = &mut upgrade.url else { return Ok(()) };
         *url = url.trim().into();
-        ensure_line("upgrade.url", url, 2000)?;
-        let is_web_page = Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-        ensure(is_web_page, "upgrade.url", "must be a full address, such as https://example.com/pricing")
+        input::web_address("upgrade.url", url).map(drop)
     }
 
     fn needed_by(id: &str, config: &Config) -> Option<String> {
         if config.settings.default_plan.as_str() == id {
             return Some("it is the default plan; choose another default first".into());
+        }
+        if config.visitors_have(id) {
+            return Some("visitors are on it; give them another plan first".into());
         }
         let upgrades_to_it =
             |plan: &Plan| plan.upgrade.as_ref().is_some_and(|upgrade| upgrade.plan.as_str() == id);

@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 use super::{Config, Document};
 use crate::{
     input::{self, Count, Invalid, Slug, ensure, ensure_line, ensure_within},
+    network,
     period::{Timestamp, Zone},
     words,
 };
@@ -18,6 +19,9 @@ pub struct Settings {
     /// Sites whose pages may call the proxy from a browser.
     #[serde(deserialize_with = "input::list")]
     pub allowed_origins: Vec<String>,
+    /// Addresses or ranges whose `X-Forwarded-For` is believed.
+    #[serde(deserialize_with = "input::list")]
+    pub trusted_proxies: Vec<String>,
 }
 
 impl Default for Settings {
@@ -28,6 +32,7 @@ impl Default for Settings {
             refusal_status: None,
             retention_days: Count(400),
             allowed_origins: Vec::new(),
+            trusted_proxies: Vec::new(),
         }
     }
 }
@@ -48,6 +53,15 @@ impl Document for Settings {
             *origin = url.ok_or_else(|| Invalid::new("allowed_origins", problem()))?
                 [..url::Position::AfterPort]
                 .into();
+        }
+        for proxy in &mut self.trusted_proxies {
+            *proxy = proxy.trim().into();
+            let problem = format!("{proxy:.100} must be a proxy's address or range, such as 10.0.0.0/8");
+            ensure(
+                network::range(proxy).is_some_and(|range| range.prefix_len() > 0),
+                "trusted_proxies",
+                problem,
+            )?;
         }
         ensure_within("retention_days", self.retention_days.0, 1..=36_500)
     }

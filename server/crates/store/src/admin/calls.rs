@@ -172,7 +172,7 @@ impl Admin {
         for (user, period) in [(own, day), (own, month), (EVERYONE, day), (EVERYONE, month)] {
             // The period that a call began in is the first to end after it.
             sql("UPDATE counters SET tokens = tokens + ?, usd = usd + ? WHERE period = ? AND user_id = ?", params![tokens, usd, period, user])
-                .then("AND ends_at = (SELECT MIN(ends_at) FROM counters WHERE user_id = ? AND ends_at > ? AND period = ?)", params![user, old.at, period])
+                .then("AND ends_at = (SELECT MIN(ends_at) FROM counters WHERE user_id = ? AND ends_at > ? AND period || '' = ?)", params![user, old.at, period])
                 .run(&mut tx)
                 .await?;
         }

@@ -1,13 +1,14 @@
 //! Editing providers, models, plans, the budget, the settings and the switch.
 
+use secrecy::ExposeSecret;
 use serde::Serialize;
 use serde_json::{Value, json};
 use spendgate_domain::{
     alert::{Alert, AlertKind, AlertRules},
-    config::{Budget, Document, Plan, Settings, Switch},
-    input::{self, Invalid, Slug, ensure},
+    config::{Budget, Document, Plan, Settings, Switch, Visitors},
+    input::{self, Invalid, Slug, ensure, ensure_line},
     period::Timestamp,
-    wording::counted,
+    wording::{Messages, counted},
 };
 use sqlx::AnyConnection;
 
@@ -22,8 +23,7 @@ use crate::{
     sql::{params, sql},
 };
 
-const SECRET_FIELD: &str = "api_key";
-const READ_ONLY_FIELDS: [&str; 2] = ["id", "has_api_key"];
+const READ_ONLY_FIELDS: [&str; 3] = ["id", "has_api_key", "has_secret"];
 
 /// How a body relates to what is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +47,8 @@ pub struct Saved<D> {
     pub document: D,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub has_api_key: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub has_secret: Option<bool>,
     #[serde(skip)]
     pub revision: i64,
 }
@@ -54,8 +56,10 @@ pub struct Saved<D> {
 impl<D: Document> Saved<D> {
     pub(super) fn from_stored(stored: &Stored) -> Result<Self> {
         let document: D = stored.typed()?;
-        let has_api_key = document.secret_destination().map(|_| stored.secret.is_some());
-        Ok(Self { id: stored.id.clone(), document, has_api_key, revision: stored.revision })
+        let is_stored = document.secret_destination().map(|_| stored.secret.is_some());
+        let (has_api_key, has_secret) =
+            if D::SECRET_FIELD == "api_key" { (is_stored, None) } else { (None, is_stored) };
+        Ok(Self { id: stored.id.clone(), document, has_api_key, has_secret, revision: stored.revision })
     }
 
     pub fn into_view(self, now: Timestamp) -> Self {
@@ -67,7 +71,9 @@ impl<D: Document> Saved<D> {
 pub trait Singleton: Document {}
 impl Singleton for AlertRules {}
 impl Singleton for Budget {}
+impl Singleton for Messages {}
 impl Singleton for Settings {}
+impl Singleton for Visitors {}
 impl Singleton for Switch {}
 
 impl Admin {
@@ -111,7 +117,9 @@ impl Admin {
     pub async fn delete<D: Document>(&self, id: &str) -> Result<()> {
         let mut tx = self.write().await?;
         self.remove::<D>(&mut tx, id).await?;
-        Ok(tx.commit().await?)
+        tx.commit().await?;
+        self.catch_up().await;
+        Ok(())
     }
 
     /// A plan with users is deleted only if they are given another, so that no customer is downgraded by accident.
@@ -166,7 +174,7 @@ impl Admin {
     async fn store<D: Document>(&self, id: String, edit: Edit, mut body: Value) -> Result<Saved<D>> {
         let fields = body.as_object_mut().ok_or_else(|| Invalid::new("body", "must be a JSON object"))?;
         fields.retain(|name, _| !READ_ONLY_FIELDS.contains(&name.as_str()));
-        let given_secret = fields.remove(SECRET_FIELD);
+        let given_secret = fields.remove(D::SECRET_FIELD);
 
         // Read before the lock is taken, since parsing it takes a while.
         let catalogue = if D::IS_PRICED { Some(self.catalogue().await?) } else { None };
@@ -188,7 +196,7 @@ impl Admin {
         documents::write::<D>(&mut tx, &new).await?;
         let mut after = new.body.clone();
         if old.as_ref().and_then(|old| old.secret.as_ref()) != new.secret.as_ref() {
-            after[SECRET_FIELD] = if new.secret.is_some() { "(changed)" } else { "(removed)" }.into();
+            after[D::SECRET_FIELD] = if new.secret.is_some() { "(changed)" } else { "(removed)" }.into();
         }
         let before = old.as_ref().map(|old| &old.body);
         self.record(&mut tx, Change { kind: D::KIND, subject: &new.id, before, after: Some(&after) }).await?;
@@ -202,6 +210,8 @@ impl Admin {
             .await?;
         }
         tx.commit().await?;
+        // Credentials are judged before a call reaches the ledger, by what the ledger last read.
+        self.catch_up().await;
         Saved::from_stored(&new)
     }
 
@@ -212,24 +222,27 @@ impl Admin {
         old: Option<&Stored>,
         given: Option<Value>,
     ) -> Result<Option<Vec<u8>>> {
-        ensure(given.is_none() || document.secret_destination().is_some(), SECRET_FIELD, "unknown field")?;
+        ensure(given.is_none() || document.secret_destination().is_some(), D::SECRET_FIELD, "unknown field")?;
+        let purpose = documents::secret_purpose(id, document);
         match given {
             None => {
-                let Some(old) = old else { return Ok(None) };
-                let same_destination =
-                    old.typed::<D>()?.secret_destination() == document.secret_destination();
-                Ok(old.secret.clone().filter(|_| same_destination))
+                // It opens only while its destination is the same.
+                let kept = old.and_then(|old| old.secret.as_ref());
+                let secret = kept
+                    .map(|sealed| self.vault().map(|vault| vault.open(sealed, &purpose)))
+                    .transpose()?
+                    .flatten();
+                document.check_secret(secret.as_ref().map(ExposeSecret::expose_secret))?;
+                Ok(secret.and(kept.cloned()))
             }
-            Some(Value::Null) => Ok(None),
-            Some(Value::String(typed)) => {
-                let secret = typed.trim().trim_start_matches("Bearer ");
-                let fits_a_header =
-                    secret.len() <= 4096 && secret.bytes().all(|byte| byte.is_ascii_graphic());
-                ensure(fits_a_header, SECRET_FIELD, "must be the key alone, with no spaces or accents")?;
-                let seal = || self.vault()?.seal(secret, &documents::secret_purpose(id, document));
-                (!secret.is_empty()).then(seal).transpose()
+            Some(typed @ (Value::Null | Value::String(_))) => {
+                let typed = typed.as_str().unwrap_or_default().trim().trim_start_matches("Bearer ");
+                ensure_line(D::SECRET_FIELD, typed, 4096)?;
+                let secret = Some(typed).filter(|secret| !secret.is_empty());
+                document.check_secret(secret)?;
+                secret.map(|secret| self.vault()?.seal(secret, &purpose)).transpose()
             }
-            Some(_) => Err(Invalid::new(SECRET_FIELD, "must be a string").into()),
+            Some(_) => Err(Invalid::new(D::SECRET_FIELD, "must be a string").into()),
         }
     }
 }

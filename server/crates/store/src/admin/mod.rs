@@ -16,6 +16,7 @@ pub mod refusals;
 mod replay;
 pub mod spend;
 pub mod team;
+pub mod token_test;
 pub mod user_list;
 pub mod users;
 

@@ -88,7 +88,8 @@ impl Admin {
         let connection = &mut *self.read().await?;
         let by_reason = "SELECT code, limit_name, CAST(SUM(count) AS BIGINT) AS count FROM refusals
             WHERE minute >= ? GROUP BY code, limit_name ORDER BY 3 DESC";
-        let paying = "SELECT COUNT(DISTINCT user_id) AS count FROM refusals WHERE minute >= ? AND paid = 1";
+        let paying =
+            "SELECT COUNT(DISTINCT user_id || '') AS count FROM refusals WHERE minute >= ? AND paid = 1";
         Ok(RefusalSummary {
             reasons: sql(by_reason, params![since]).all(connection, Reason::read).await?,
             paying_users: sql(paying, params![since]).one(connection, |row| row.count("count")).await?,

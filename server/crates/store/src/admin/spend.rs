@@ -106,7 +106,8 @@ impl Admin {
 
     /// One user's days that ended after `since`, oldest first.
     pub async fn user_days(&self, user: &UserId, since: Timestamp) -> Result<Vec<Counter>> {
-        let days = "SELECT * FROM counters WHERE user_id = ? AND ends_at > ? AND period = ? ORDER BY ends_at";
+        let days =
+            "SELECT * FROM counters WHERE user_id = ? AND ends_at > ? AND period || '' = ? ORDER BY ends_at";
         sql(days, params![user.as_str(), since, Period::Day.as_str()])
             .all(&mut *self.read().await?, accounts::read_counter)
             .await

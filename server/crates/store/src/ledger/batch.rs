@@ -11,6 +11,7 @@ use spendgate_domain::{
     settlement::Settlement,
     standing::Window,
     user::{UserId, known_plan},
+    wording::Voice,
 };
 use sqlx::AnyConnection;
 
@@ -76,7 +77,7 @@ impl Batch<'_> {
             Request::Admit { caller, inspected, reply } if !reply.is_closed() => self
                 .admit(caller, inspected.as_ref())
                 .unwrap_or_else(|refusal| Answer::Verdict(Err(refusal), Vec::new())),
-            Request::Enquire { caller, .. } => Answer::Enquiry(self.enquire(caller)),
+            Request::Enquire { caller, voice, .. } => Answer::Enquiry(self.enquire(caller, voice)),
             Request::Record { entry, items, .. } => {
                 if let Entry::Settled(id, settlement) = entry {
                     self.review(*id, settlement, items);
@@ -153,11 +154,11 @@ impl Batch<'_> {
         }
     }
 
-    fn enquire(&mut self, caller: &Caller) -> Result<Enquiry, Refusal> {
+    fn enquire(&mut self, caller: &Caller, voice: &Voice) -> Result<Enquiry, Refusal> {
         let config = self.snapshot.config.clone();
         let situation = self.situation(caller, false)?;
         Ok(Enquiry {
-            standing: situation.standing(caller.user.clone()),
+            standing: situation.standing(caller.user.clone(), voice),
             blocked: situation.account.profile.blocked,
             config,
         })
@@ -170,7 +171,7 @@ impl Batch<'_> {
         }
         let config = &self.snapshot.config;
         let cached = self.books.accounts.get_mut(&caller.user).ok_or(Refusal::Unavailable)?;
-        if cached.account.learn(&caller.claims, config) || (create_user && !cached.has_row) {
+        if cached.account.learn(&caller.claims, config, self.now) || (create_user && !cached.has_row) {
             self.rows.noticed.new_users |= !cached.has_row;
             cached.has_row = true;
             self.rows.users.insert(caller.user.clone());

@@ -143,6 +143,7 @@ impl Books {
             cached.account.profile = stored.account.profile;
             cached.account.grants = stored.account.grants;
             cached.account.reported_plan = stored.account.reported_plan;
+            cached.account.reported_at = stored.account.reported_at;
         }
         Ok(())
     }

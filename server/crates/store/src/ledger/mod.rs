@@ -26,6 +26,7 @@ use spendgate_domain::{
     refusal::Refusal,
     standing::{Standing, Window},
     user::{Claims, UserId},
+    wording::Voice,
 };
 pub use ticket::Ticket;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
@@ -90,6 +91,7 @@ enum Request {
     },
     Enquire {
         caller: Caller,
+        voice: Voice,
         reply: oneshot::Sender<Result<Enquiry, Refusal>>,
     },
     Flush {
@@ -129,8 +131,8 @@ impl Ledger {
         decision.unwrap_or_else(|| Decision::refused(Refusal::Unavailable))
     }
 
-    pub async fn enquire(&self, caller: Caller) -> Result<Enquiry, Refusal> {
-        self.ask(|reply| Request::Enquire { caller, reply }).await.unwrap_or(Err(Refusal::Unavailable))
+    pub async fn enquire(&self, caller: Caller, voice: Voice) -> Result<Enquiry, Refusal> {
+        self.ask(|reply| Request::Enquire { caller, voice, reply }).await.unwrap_or(Err(Refusal::Unavailable))
     }
 
     /// Brings the tables up to date. It always writes, so `true` also means that the ledger can be written.

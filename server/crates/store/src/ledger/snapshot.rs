@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use secrecy::SecretString;
 use spendgate_domain::{
-    config::{Config, Document, Provider},
+    config::{Config, Document, Issuer, Provider, Visitors},
     user::{Profile, UserId},
 };
 use sqlx::AnyConnection;
@@ -12,7 +12,7 @@ use sqlx::AnyConnection;
 use crate::{
     Result, Vault,
     admin::{KEYS, REWRITTEN},
-    documents,
+    documents::{self, ONLY},
     keyring::Keyring,
     sql::{params, sql},
 };
@@ -31,19 +31,21 @@ pub(super) enum Edited {
 }
 
 impl Snapshot {
-    pub async fn load(connection: &mut AnyConnection, vault: &Vault, version: i64) -> Result<Self> {
-        let mut api_keys = HashMap::new();
-        for stored in documents::all::<Provider>(connection).await? {
-            let Some(sealed) = &stored.secret else { continue };
-            match vault.open(sealed, &documents::secret_purpose(&stored.id, &stored.typed::<Provider>()?)) {
-                Some(key) => drop(api_keys.insert(stored.id, Arc::new(key))),
-                None => tracing::error!(
-                    provider = stored.id,
-                    "the stored key cannot be decrypted; enter it again"
-                ),
-            }
-        }
-        Ok(Self { version, config: Arc::new(documents::load_config(connection).await?), api_keys })
+    /// Also gives the keyring what it judges tokens by.
+    pub async fn load(
+        connection: &mut AnyConnection,
+        vault: &Vault,
+        keyring: &Keyring,
+        version: i64,
+    ) -> Result<Self> {
+        let config = Arc::new(documents::load_config(connection).await?);
+        let issuer_secrets = secrets::<Issuer>(connection, vault).await?;
+        keyring.adopt(
+            config.clone(),
+            &issuer_secrets,
+            secrets::<Visitors>(connection, vault).await?.remove(ONLY),
+        );
+        Ok(Self { version, config, api_keys: secrets::<Provider>(connection, vault).await? })
     }
 
     /// Catches up with the audit trail, reloading only what it says has changed.
@@ -70,9 +72,26 @@ impl Snapshot {
             }
         }
         if reload {
-            *self = Self::load(connection, vault, version).await?;
+            *self = Self::load(connection, vault, keyring, version).await?;
         }
         self.version = version;
         Ok(if anyone { Edited::Anyone } else { Edited::These(users) })
     }
+}
+
+async fn secrets<D: Document>(
+    connection: &mut AnyConnection,
+    vault: &Vault,
+) -> Result<HashMap<String, Arc<SecretString>>> {
+    let mut secrets = HashMap::new();
+    for stored in documents::all::<D>(connection).await? {
+        let Some(sealed) = &stored.secret else { continue };
+        match vault.open(sealed, &documents::secret_purpose(&stored.id, &stored.typed::<D>()?)) {
+            Some(secret) => drop(secrets.insert(stored.id, Arc::new(secret))),
+            None => {
+                tracing::error!("the secret of {}/{} cannot be decrypted; enter it again", D::KIND, stored.id)
+            }
+        }
+    }
+    Ok(secrets)
 }

@@ -73,7 +73,7 @@ impl Task {
     ) -> Result<Self> {
         let mut tx = database.write().await?;
         let version = Head::read(&mut tx).await?.version;
-        let snapshot = Snapshot::load(&mut tx, &vault, version).await?;
+        let snapshot = Snapshot::load(&mut tx, &vault, &keyring, version).await?;
         let now = database.clock.now();
         let mut task = Self { database, vault, keyring, queue, snapshot, books: None, failing: false };
         let mut books = task.catch_up(&mut tx, now).await?;

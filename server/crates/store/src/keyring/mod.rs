@@ -1,4 +1,9 @@
-//! Finding out whose key a caller has sent.
+//! Finding out whose credential a caller has sent.
+
+mod issuers;
+mod key_set;
+mod passes;
+mod sessions;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -8,8 +13,12 @@ use std::{
 use parking_lot::RwLock;
 use spendgate_domain::user::UserId;
 
+pub use self::{
+    passes::{Current, Verified},
+    sessions::{SESSION_PREFIX, Session},
+};
 use crate::{
-    Digest, Result,
+    Digest, Result, Vault,
     database::Database,
     digest,
     sql::{params, sql},
@@ -28,13 +37,21 @@ pub struct Key {
 /// Caches keys by their hash. The cache may lag a revocation, so the ledger, which cannot, checks again.
 pub struct Keyring {
     database: Database,
+    vault: Arc<Vault>,
+    current: RwLock<Arc<Current>>,
     known: RwLock<HashMap<Digest, Key>>,
     revoked: RwLock<HashSet<String>>,
 }
 
 impl Keyring {
-    pub(crate) fn new(database: Database) -> Self {
-        Self { database, known: RwLock::default(), revoked: RwLock::default() }
+    pub(crate) fn new(database: Database, vault: Arc<Vault>) -> Self {
+        Self {
+            database,
+            vault,
+            current: RwLock::default(),
+            known: RwLock::default(),
+            revoked: RwLock::default(),
+        }
     }
 
     pub async fn find(&self, token: &str) -> Result<Option<Key>> {
