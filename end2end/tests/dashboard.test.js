@@ -12,7 +12,7 @@ const ODD_NAMES = ["<script>alert(1)</script>", "=cmd|' /C calc'!A0", "😀".rep
 const PAGES = [
   "", "?by=model&per=hour", "/users", "/user?id=user-9960", "/plans", "/plan?id=pro", "/budget", "/alerts", "/channel", "/calls",
   "/refusals", "/models", "/model?id=pretend-small", "/provider?id=pretend", "/connect", "/audit", "/settings",
-  "/end-users", "/issuer", "/messages?language=es", "/connect?with=next",
+  "/end-users", "/issuer", "/messages?language=es", "/connect?with=next", "/features", "/feature?id=summarise", "/stripe",
   ...["provider", "models", "budget", "key", "call"].map((step) => `/start?step=${step}`),
   `/user?id=${encodeURIComponent(ODD_NAMES[2])}`,
 ];

@@ -120,7 +120,19 @@ describe("Supabase's legacy secret", () => {
     assert.equal(await planOf(old), "free");
     assert.equal(await planOf(token({ plan: "pro", iat: now() - 200 })), "pro");
     assert.equal(await planOf(old), "pro");
-    assert.equal(await planOf(token({ plan: "free", iat: now() - 100 })), "free");
+    assert.equal(await planOf(token({ plan: "pro", iat: now() - 50 })), "pro");
+    assert.equal(await planOf(token({ plan: "free", iat: now() - 100 })), "pro");
+    assert.equal(await planOf(token({ plan: "free", iat: now() - 10 })), "free");
+  });
+
+  test("a second issuer's prefix keeps its users apart, and locks nobody out", async () => {
+    for (const [user_prefix, expected] of [["user_", 200], ["other:", 401]]) {
+      await rig.admin("PUT", "issuers/other", { issuer: "other", audience: "app", hs256_secret: SECRET, user_prefix });
+      assert.equal(await status(token({ sub: `${user_prefix}2abc` })), expected);
+    }
+    await rig.admin("DELETE", "issuers/other");
+    assert.equal((await rig.admin("PATCH", "issuers/app", { issuer: "efgh" })).has_secret, false, "another project, another secret");
+    await rig.admin("PATCH", "issuers/app", { issuer: "abcd", hs256_secret: SECRET });
   });
 
   test("a remembered token still expires, and ends with its issuer", async () => {

@@ -46,7 +46,10 @@ CREATE TABLE users (
     blocked INTEGER NOT NULL DEFAULT 0,
     suspended_models TEXT,
     limits TEXT,
-    grants TEXT
+    grants TEXT,
+    -- What their Stripe subscriptions come to.
+    paid_plan TEXT,
+    paid_until INTEGER
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX users_by_age ON users (created_at);
 
@@ -101,6 +104,7 @@ CREATE TABLE holds (
     user_id TEXT NOT NULL,
     plan TEXT NOT NULL,
     model TEXT NOT NULL,
+    feature TEXT,
     usd INTEGER NOT NULL,
     record BLOB NOT NULL
 ) STRICT;
@@ -111,6 +115,7 @@ CREATE TABLE calls (
     user_id TEXT NOT NULL,
     plan TEXT NOT NULL,
     model TEXT NOT NULL,
+    feature TEXT,
     outcome TEXT NOT NULL,
     provider_status INTEGER,
     input_tokens INTEGER NOT NULL,
@@ -120,6 +125,7 @@ CREATE TABLE calls (
 ) STRICT;
 CREATE INDEX calls_by_user ON calls (user_id);
 CREATE INDEX calls_by_model ON calls (model);
+CREATE INDEX calls_by_feature ON calls (feature) WHERE feature IS NOT NULL;
 CREATE INDEX unusual_calls ON calls (outcome) WHERE outcome <> 'ok';
 
 -- The empty user id counts everyone. A running period's rows lie together, so history does not slow writes.
@@ -139,22 +145,71 @@ CREATE TABLE counters (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX counters_by_user ON counters (user_id, ends_at);
 
+-- The same, for calls that name a feature.
+CREATE TABLE feature_counters (
+    period TEXT NOT NULL,
+    ends_at INTEGER NOT NULL,
+    user_id TEXT NOT NULL,
+    requests INTEGER NOT NULL,
+    tokens INTEGER NOT NULL,
+    usd INTEGER NOT NULL,
+    refused INTEGER NOT NULL,
+    rate_level INTEGER NOT NULL,
+    rate_at INTEGER NOT NULL,
+    feature TEXT NOT NULL,
+    PRIMARY KEY (user_id, ends_at, period, feature)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE actions (
+    user_id TEXT NOT NULL,
+    key INTEGER NOT NULL,
+    started_at INTEGER NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (user_id, key)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX actions_by_age ON actions (started_at);
+
+-- Holds for work that is not proxied, under the app's own ids.
+CREATE TABLE named_holds (
+    user_id TEXT NOT NULL,
+    name TEXT NOT NULL,
+    call_id INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL,
+    record BLOB NOT NULL,
+    PRIMARY KEY (user_id, name)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX named_holds_by_age ON named_holds (expires_at);
+
+-- Calls that only a watch-only plan let through.
+CREATE TABLE waivers (
+    plan TEXT NOT NULL,
+    hour INTEGER NOT NULL,
+    user_id TEXT NOT NULL,
+    code TEXT NOT NULL,
+    limit_name TEXT NOT NULL,
+    count INTEGER NOT NULL,
+    PRIMARY KEY (plan, hour, user_id, code, limit_name)
+) STRICT, WITHOUT ROWID;
+
 -- By day and by hour. `starts` is the local clock's reading, stored as if it were UTC.
 CREATE TABLE spend (
     span TEXT NOT NULL,
     starts INTEGER NOT NULL,
     plan TEXT NOT NULL,
     model TEXT NOT NULL,
+    -- Empty for none.
+    feature TEXT NOT NULL,
     calls INTEGER NOT NULL,
     tokens INTEGER NOT NULL,
     usd INTEGER NOT NULL,
-    PRIMARY KEY (span, starts, plan, model)
+    PRIMARY KEY (span, starts, plan, model, feature)
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE refusals (
     minute INTEGER NOT NULL,
     user_id TEXT NOT NULL,
     code TEXT NOT NULL,
+    -- A feature's own limit is `feature/limit`.
     limit_name TEXT NOT NULL,
     paid INTEGER NOT NULL,
     count INTEGER NOT NULL,
@@ -205,3 +260,46 @@ CREATE TABLE deliveries (
 ) STRICT;
 CREATE INDEX pending_deliveries ON deliveries (due_at) WHERE state = 'pending';
 CREATE INDEX deliveries_by_channel ON deliveries (channel, tried_at);
+
+CREATE TABLE stripe_events (
+    id TEXT PRIMARY KEY,
+    customer TEXT NOT NULL,
+    body TEXT NOT NULL
+) STRICT;
+CREATE INDEX stripe_events_by_customer ON stripe_events (customer);
+
+-- Derived from those events.
+CREATE TABLE subscriptions (
+    id TEXT PRIMARY KEY,
+    customer TEXT NOT NULL,
+    user_id TEXT,
+    body TEXT NOT NULL,
+    is_unmatched INTEGER NOT NULL,
+    -- Whether its customer is the one that the user's usage is reported for.
+    is_billed INTEGER NOT NULL DEFAULT 0,
+    review_at INTEGER
+) STRICT;
+CREATE INDEX subscriptions_by_customer ON subscriptions (customer);
+CREATE INDEX subscriptions_by_user ON subscriptions (user_id);
+CREATE INDEX subscriptions_to_review ON subscriptions (review_at) WHERE review_at IS NOT NULL;
+CREATE INDEX unmatched_subscriptions ON subscriptions (id) WHERE is_unmatched = 1;
+
+-- Subscribers' usage that is not yet in a report to Stripe's meter.
+CREATE TABLE unbilled (
+    user_id TEXT PRIMARY KEY,
+    requests INTEGER NOT NULL,
+    tokens INTEGER NOT NULL,
+    usd INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE meter_reports (
+    identifier TEXT PRIMARY KEY,
+    customer TEXT NOT NULL,
+    event_name TEXT NOT NULL,
+    value INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    -- Null once it has been given up.
+    due_at INTEGER,
+    attempts INTEGER NOT NULL DEFAULT 0,
+    error TEXT
+) STRICT;

@@ -11,6 +11,7 @@ mod listener;
 mod metrics;
 mod proxy;
 mod serve;
+mod stripe_webhook;
 
 use std::process::ExitCode;
 

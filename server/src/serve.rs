@@ -70,12 +70,16 @@ impl Server {
             .merge(health::routes(store.ledger.clone()))
             .merge(end_user_pages::routes(site.clone()))
             .merge(dashboard::routes(site))
+            .merge(crate::stripe_webhook::routes(store.clone()))
             .merge(more_routes)
             .nest("/admin/api/v1", admin_api::routes(store.clone(), metrics, self.admin_token.as_ref()))
             .fallback(proxy::no_such_route);
 
-        let jobs =
-            [tokio::spawn(sweep_regularly(store.clone())), tokio::spawn(store.clone().deliver_alerts())];
+        let jobs = [
+            tokio::spawn(sweep_regularly(store.clone())),
+            tokio::spawn(store.clone().deliver_alerts()),
+            tokio::spawn(store.clone().follow_stripe()),
+        ];
         listener::serve(self.listener, router, proxy.calls_have_ended()).await?;
         jobs.iter().for_each(|job| job.abort());
         store.close().await;

@@ -20,6 +20,8 @@ pub enum Section {
     Overview,
     Users,
     Plans,
+    Features,
+    Stripe,
     Budget,
     Alerts,
     Calls,
@@ -30,16 +32,18 @@ pub enum Section {
     Settings,
 }
 
-const NAVIGATION: [(Section, &str, &str); 11] = [
+const NAVIGATION: [(Section, &str, &str); 13] = [
     (Section::Overview, "Overview", links::OVERVIEW),
     (Section::Users, "Users", links::USERS),
     (Section::Plans, "Plans", links::PLANS),
+    (Section::Features, "Features", links::FEATURES),
     (Section::Budget, "Budget", links::BUDGET),
     (Section::Alerts, "Alerts", links::ALERTS),
     (Section::Calls, "Calls", links::CALLS),
     (Section::Models, "Models", links::MODELS),
     (Section::Connect, "Connect your app", links::CONNECT),
     (Section::EndUsers, "End users", links::END_USERS),
+    (Section::Stripe, "Stripe", links::STRIPE),
     (Section::Audit, "Audit log", links::AUDIT),
     (Section::Settings, "Settings", links::SETTINGS),
 ];
@@ -53,6 +57,10 @@ pub struct Content {
 impl Content {
     pub fn new(title: impl Into<String>, body: impl IntoView + 'static) -> Self {
         Self { title: title.into(), note: None, body: body.into_any() }
+    }
+
+    pub fn followed_by(self, more: impl IntoView + 'static) -> Self {
+        Self { body: (self.body, more).into_any(), ..self }
     }
 
     /// Small print beside the title.

@@ -6,7 +6,7 @@ use spendgate_domain::limits::Limits;
 use super::fields::{Text, shown};
 
 /// Each limit's field, label, value, and what applies when nobody sets it.
-fn described(limits: &Limits) -> [(&'static str, &'static str, String, &'static str); 11] {
+fn described(limits: &Limits) -> [(&'static str, &'static str, String, &'static str); 12] {
     const NONE: &str = "No limit";
     [
         ("requests_per_day", "Requests a day", shown(limits.requests_per_day), NONE),
@@ -20,6 +20,7 @@ fn described(limits: &Limits) -> [(&'static str, &'static str, String, &'static 
         ("max_input_chars", "Input characters", shown(limits.max_input_chars), NONE),
         ("max_output_tokens", "Output tokens", shown(limits.max_output_tokens), "4,096"),
         ("min_output_tokens", "Lowest output cap", shown(limits.min_output_tokens), "1,024"),
+        ("max_calls_per_action", "Calls in one action", shown(limits.max_calls_per_action), "10"),
     ]
 }
 

@@ -11,4 +11,5 @@ pub mod records;
 pub mod spend;
 pub mod switch;
 pub mod user_actions;
+pub mod watch;
 pub mod widgets;

@@ -44,7 +44,7 @@ pub fn users_table(users: &[User], if_empty: &'static str) -> AnyView {
             let counter = &user.meter[quota.period];
             let text = match quota.metric {
                 Metric::Usd => format!("{} left of {}", (Usd::from_nanos(quota.limit) - counter.usd).pretty(), Usd::from_nanos(quota.limit).pretty()),
-                _ => wording::Voice::default().remaining(Some(QuotaView::new(quota, counter))),
+                _ => wording::Voice::default().remaining(Some(&QuotaView::new(quota, counter))),
             };
             view! { <div class="quota"><Gauge used=counter.used(quota.metric) limit=quota.limit /><span>{text}</span></div> }
         });
@@ -78,6 +78,8 @@ pub fn outcome_words(outcome: Outcome) -> (&'static str, &'static str) {
         Outcome::NoUsage => ("warning", "No usage reported"),
         Outcome::Timeout => ("bad", "Timed out"),
         Outcome::Interrupted => ("warning", "Server stopped"),
+        Outcome::Cancelled => ("", "Hold cancelled"),
+        Outcome::Expired => ("warning", "Hold expired"),
     }
 }
 
@@ -114,6 +116,7 @@ pub fn calls_table(visit: &Visit, calls: &[CallRecord], with_user: bool) -> AnyV
             view! { <time title=call.id.to_string()>{visit.time(call.at)}</time> },
             with_user.then(|| user_link(&call.user, None)),
             call.model.clone(),
+            call.feature.as_ref().map(ToString::to_string),
             badge(tone, outcome),
             ended.then(|| Count(call.input_tokens).to_string()),
             ended.then(|| Count(call.output_tokens).to_string()),
@@ -124,6 +127,7 @@ pub fn calls_table(visit: &Visit, calls: &[CallRecord], with_user: bool) -> AnyV
         ("Time", "wrap"),
         ("User", if with_user { "main" } else { "absent" }),
         ("Model", "minor"),
+        ("Feature", if calls.iter().any(|call| call.feature.is_some()) { "minor" } else { "absent" }),
         ("Outcome", if with_user { "minor" } else { "" }),
         ("Tokens in", "number minor"),
         ("Tokens out", "number minor"),
@@ -133,6 +137,14 @@ pub fn calls_table(visit: &Visit, calls: &[CallRecord], with_user: bool) -> AnyV
 }
 
 pub fn reason_words(reason: &Reason) -> String {
+    match &reason.feature {
+        Some(feature) if reason.code == Code::Paused => format!("Switch of {feature}"),
+        Some(feature) => format!("{} ({feature})", limit_words(reason)),
+        None => limit_words(reason),
+    }
+}
+
+fn limit_words(reason: &Reason) -> String {
     let limit = reason.limit.as_deref().unwrap_or_default();
     let label = limit_label(limit).unwrap_or_default().to_lowercase();
     match reason.code {

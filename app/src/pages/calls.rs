@@ -18,27 +18,29 @@ use crate::{
     visit::Visit,
 };
 
-const FILTERS: [&str; 5] = ["user", "model", "outcome", "from", "to"];
+const FILTERS: [&str; 6] = ["user", "model", "feature", "outcome", "from", "to"];
 
 pub async fn calls(visit: &Visit) -> Result<Content> {
     let typed = FILTERS.map(|name| shown(visit.asker.query(name)));
     let filters: Vec<(&str, &str)> = FILTERS.into_iter().zip(typed.iter().map(String::as_str)).collect();
     let query: CallQuery =
         input::parse(filters.iter().copied().filter(|(_, value)| !value.is_empty()).collect())?;
-    let (paging, [user, model, outcome, from, to]) = (visit.paging(), typed.clone());
+    let (paging, [user, model, feature, outcome, from, to]) = (visit.paging(), typed.clone());
     let page = visit.admin.calls(&query, &paging).await?;
 
     let models = visit.config.models.keys().map(|id| (id.to_string(), id.to_string())).collect();
+    let features: Vec<_> = visit.config.features.keys().map(|id| (id.to_string(), id.to_string())).collect();
     let outcomes =
         Outcome::ALL.iter().map(|outcome| (outcome.to_string(), outcome_words(*outcome).1.into())).collect();
     let exports = (
         button_link(links::with(links::CALLS_CSV, &filters), "Export calls"),
-        button_link(links::with(links::USERS_CSV, &filters[3..]), "Export cost per user"),
+        button_link(links::with(links::USERS_CSV, &filters[4..]), "Export cost per user"),
     );
     let list = view! {
         <form class="inline-form" role="search" action=links::CALLS>
             <Text name="user" label="User id" value=user />
             <Select name="model" label="Model" value=model choices=models blank="Any" />
+            {(!features.is_empty()).then(|| view! { <Select name="feature" label="Feature" value=feature choices=features blank="Any" /> })}
             <Select name="outcome" label="Outcome" value=outcome choices=outcomes blank="Any" />
             <Text name="from" label="From" kind="date" value=from />
             <Text name="to" label="To" kind="date" value=to />

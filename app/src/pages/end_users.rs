@@ -52,6 +52,7 @@ async fn verdict(admin: &Admin, token: &str) -> Result<String> {
         (PlanSource::Default, Some(claimed)) => {
             format!("the default, since there is no plan called {claimed:.100}")
         }
+        (PlanSource::Stripe, _) => "from their Stripe subscription".into(),
         (PlanSource::Default, None) => "the default".into(),
         (PlanSource::Reported, Some(claimed)) if claimed.eq_ignore_ascii_case(report.plan.as_str()) => {
             "from the token".into()

@@ -7,6 +7,7 @@ mod calls;
 mod channel;
 mod connect;
 mod end_users;
+mod features;
 mod issuer;
 mod messages;
 mod model;
@@ -19,6 +20,7 @@ mod provider;
 mod settings;
 mod sign_in;
 mod start;
+mod stripe;
 mod team;
 mod user;
 mod users;
@@ -60,6 +62,9 @@ pub fn Pages() -> impl IntoView {
         links::USER => page(Section::Users, |visit| Box::pin(user::user(visit))),
         links::PLANS => page(Section::Plans, |visit| Box::pin(plans::plans(visit))),
         links::PLAN => page(Section::Plans, |visit| Box::pin(plan::plan(visit))),
+        links::FEATURES => page(Section::Features, |visit| Box::pin(features::features(visit))),
+        links::FEATURE => page(Section::Features, |visit| Box::pin(features::feature(visit))),
+        links::STRIPE => page(Section::Stripe, |visit| Box::pin(stripe::stripe(visit))),
         links::BUDGET => page(Section::Budget, |visit| Box::pin(budget::budget(visit))),
         links::CALLS => page(Section::Calls, |visit| Box::pin(calls::calls(visit))),
         links::REFUSALS => page(Section::Calls, |visit| Box::pin(calls::refusals(visit))),
@@ -67,7 +72,7 @@ pub fn Pages() -> impl IntoView {
         links::MODEL => page(Section::Models, |visit| Box::pin(model::model(visit))),
         links::PROVIDER => page(Section::Models, |visit| Box::pin(provider::provider(visit))),
         links::CONNECT => page(Section::Connect, |visit| Box::pin(connect::connect(visit))),
-                links::END_USERS => page(Section::EndUsers, |visit| Box::pin(end_users::end_users(visit))),
+        links::END_USERS => page(Section::EndUsers, |visit| Box::pin(end_users::end_users(visit))),
         links::ISSUER => page(Section::EndUsers, |visit| Box::pin(issuer::issuer(visit))),
         links::MESSAGES => page(Section::EndUsers, |visit| Box::pin(messages::messages(visit))),
         links::SETTINGS => page(Section::Settings, |visit| Box::pin(settings::settings(visit))),

@@ -38,14 +38,16 @@ pub async fn overview(visit: &Visit) -> Result<Content> {
     let (alerts, chart) =
         (alert_list(visit, &admin.alerts(&Paging::first(4)).await?.items, false), spend_chart(visit).await?);
 
-    let by_model = named(&days, |row| row.model.clone());
-    let models_today =
-        totals(by_model.iter().filter(|slice| slice.starts >= Span::Day.start(visit.zone(), visit.now)));
-    let models_today = models_today
-        .into_iter()
-        .take(RANKED)
-        .map(|(model, usd)| (model, usd.nanos(), usd.pretty()))
-        .collect();
+    let warnings =
+        (super::stripe::stripe_warnings(visit).await?, crate::components::watch::watch_banners(visit));
+
+    // An app that names its features wants to know which one made the bill.
+    let has_features = days.iter().any(|row| !row.feature.is_empty());
+    let by_source = named(&days, |row| if has_features { feature_name(row) } else { row.model.clone() });
+    let sources_today =
+        totals(by_source.iter().filter(|slice| slice.starts >= Span::Day.start(visit.zone(), visit.now)));
+    let sources_today =
+        sources_today.into_iter().take(RANKED).map(|(name, usd)| (name, usd.nanos(), usd.pretty())).collect();
     let reasons = refusals
         .reasons
         .iter()
@@ -61,10 +63,10 @@ pub async fn overview(visit: &Visit) -> Result<Content> {
         (refusals.paying_users, users_table(&top_spenders, "Nobody has spent anything today."));
 
     let body = view! {
-        <div class="contents" data-live="notices">{failing}{checklist}</div>
+        <div class="contents" data-live="notices">{failing}{warnings}{checklist}</div>
         <div class="stats" data-live="stats">
             {spent_today(visit, &activity)}
-            {last_30_days(visit, &activity, &by_model)}
+            {last_30_days(visit, &activity, &by_source)}
             <Stat label="Calls today" figure=Count(activity.spend.today.requests).to_string()><p class="hint">{callers}</p></Stat>
             <Stat label="Paying users refused" figure=Count(paying_refused).to_string() alarming={paying_refused > 0}>
                 <p class="hint">
@@ -75,8 +77,8 @@ pub async fn overview(visit: &Visit) -> Result<Content> {
         <div class="columns">
             <div class="contents" data-live="chart">{chart}</div>
             <section class="card" data-live="rankings">
-                <h2>"Spend by model today"</h2>
-                {ranking(models_today, "Nothing has been spent today.")}
+                <h2>{if has_features { "Spend by feature today" } else { "Spend by model today" }}</h2>
+                {ranking(sources_today, "Nothing has been spent today.")}
                 <h2>"Why calls were refused"</h2>
                 {ranking(reasons, "No call has been refused today.")}
             </section>
@@ -151,12 +153,19 @@ fn roughly(amount: Usd) -> String {
     }
 }
 
+fn feature_name(row: &spendgate_store::admin::spend::SpendSlice) -> String {
+    if row.feature.is_empty() { "No feature".into() } else { row.feature.clone() }
+}
+
 async fn spend_chart(visit: &Visit) -> Result<AnyView> {
     let (by, per) = (shown(visit.asker.query("by")), shown(visit.asker.query("per")));
     let span = per.parse().unwrap_or(Span::Day);
     let rows = visit.admin.spend_by(span, first_shown(visit, span)).await?;
-    let slices =
-        named(&rows, |row| if by == "model" { row.model.clone() } else { visit.plan_title(&row.plan) });
+    let slices = named(&rows, |row| match &*by {
+        "model" => row.model.clone(),
+        "feature" => feature_name(row),
+        _ => visit.plan_title(&row.plan),
+    });
     let limits =
         daily_budget(visit).filter(|_| span == Span::Day).map(|(limit, _)| ("Daily budget".into(), limit));
     let chart = chart(visit, span, &slices, limits.into_iter().collect());
@@ -168,7 +177,9 @@ async fn spend_chart(visit: &Visit) -> Result<AnyView> {
             (each_by, each_per) == (&*by, &*per),
         )
     };
-    let splits = tabs("Split the chart", vec![tab("By plan", "", &per), tab("By model", "model", &per)]);
+    let mut splits = vec![tab("By plan", "", &per), tab("By model", "model", &per)];
+    splits.extend((!visit.config.features.is_empty()).then(|| tab("By feature", "feature", &per)));
+    let splits = tabs("Split the chart", splits);
     let spans = tabs("Time span", vec![tab("30 days", &by, ""), tab("24 hours", &by, "hour")]);
     let (aside, legend, chart) = (
         view! { <div class="chart-controls">{splits}{spans}</div> }.into_any(),

@@ -15,6 +15,7 @@ use crate::{
         fields::{Hidden, Select, Text, Tick, shown},
         layout::Content,
         limits::limit_fields,
+        watch::watch_report,
         widgets::Card,
     },
     islands::{Outcome, Preview},
@@ -25,7 +26,12 @@ use crate::{
 #[server(prefix = "/admin/fn", endpoint = "save-plan")]
 async fn save_plan(#[server(flatten)] form: Fields) -> Result<Outcome, ServerFnError> {
     act(|admin| async move {
-        let saved = admin.save::<Plan>(form.get("id"), form.edit(), patch_from(&form)).await?;
+        let mut patch = patch_from(&form);
+        // The form has no fields for a copied plan's limits on features.
+        if let Some(copied) = form.given("replay").filter(|_| form.given("revision").is_none()) {
+            patch["features"] = json!(admin.get::<Plan>(copied).await?.document.features);
+        }
+        let saved = admin.save::<Plan>(form.get("id"), form.edit(), patch).await?;
         Ok(Done::saying(format!("{} is saved, and applies from the next call.", saved.document.title))
             .at(links::PLANS))
     })
@@ -44,6 +50,7 @@ async fn delete_plan(#[server(flatten)] form: Fields) -> Result<Outcome, ServerF
 pub fn patch_from(form: &Fields) -> Value {
     let mut patch = form.patch(&["title", "price_usd_per_month", "limits", "upgrade"]);
     patch["paid"] = form.given("paid").is_some().into();
+    patch["watch_only"] = form.given("watch_only").is_some().into();
     patch["inputs"] = form.ticked("inputs").into();
     patch["models"] = form.given("all_models").is_none().then(|| form.ticked("models")).into();
     if form.given("upgrade.plan").is_none() && form.given("upgrade.url").is_none() {
@@ -69,6 +76,10 @@ pub async fn plan(visit: &Visit) -> spendgate_store::Result<Content> {
         editor.identity("Id", "team", "What your backend sends as Spendgate-Plan."),
         shown(editor.id().or(copied)),
     );
+    let watched = match editor.id().filter(|_| plan.watch_only) {
+        Some(id) => Some(watch_report(visit, &id).await?),
+        None => None,
+    };
     let (access, limits) = (access(visit, &plan), limit_fields(&plan.limits, &Limits::default()));
     let (upgrade_plan, upgrade_url) =
         plan.upgrade.map(|upgrade| (upgrade.plan.to_string(), shown(upgrade.url))).unwrap_or_default();
@@ -76,6 +87,7 @@ pub async fn plan(visit: &Visit) -> spendgate_store::Result<Content> {
     let fields = view! {
         <div class="columns top">
             <div class="stack wide-gaps">
+                {watched}
                 <Card title="About">
                     <div class="fields">
                         {identity}
@@ -84,7 +96,10 @@ pub async fn plan(visit: &Visit) -> spendgate_store::Result<Content> {
                     </div>
                     <Tick name="paid" label="This is a paid plan" checked=plan.paid hint="Its users carry on past the budget's cut-off, and when the switch is on “Paid plans only”." />
                 </Card>
-                <Card title="Limits for each user" intro="A blank sets no limit, and 0 blocks. Saving never resets anyone's usage.">{limits}</Card>
+                <Card title="Limits for each user" intro="A blank sets no limit, and 0 blocks. Saving never resets anyone's usage.">
+                    {limits}
+                    <Tick name="watch_only" label="Watch only" checked=plan.watch_only hint="Record who the rates and quotas would refuse, but let them through. Size caps, the budget and the switch still apply." />
+                </Card>
                 {access}
                 <Card title="Upgrade" intro="Users who run out are told what this plan would give them.">
                     <div class="fields">

@@ -43,6 +43,11 @@ pub async fn preview_plan(#[server(flatten)] form: Fields) -> Result<Outcome, Se
             let text = format!("For a {margin}% margin on every user: {} a month and {} a day. ", month.pretty(), day.pretty());
             view! { <p>{text}<button type="button" class="link" data-fill=format!("limits.usd_per_month={month} limits.usd_per_day={day}")>"Use these"</button></p> }
         });
+        let usual = replay.suggestion();
+        let usual = bound(usual.requests_per_day).zip(bound(usual.usd_per_day)).filter(|_| plan.watch_only).map(|(requests, usd)| {
+            let text = format!("95 users in 100 would have had room to spare with {} and {} a day. ", counted(requests.0, "request"), usd.pretty());
+            view! { <p>{text}<button type="button" class="link" data-fill=format!("limits.requests_per_day={} limits.usd_per_day={usd}", requests.0)>"Use these limits"</button></p> }
+        });
         let replayed = match (replay.users(), replay.users_stopped()) {
             (0, _) => "Nobody has used this plan in the last 30 days, so there is nothing to replay.".into(),
             (users, 0) => format!("Over the last 30 days, these quotas would have stopped none of {}.", counted(users, "user")),
@@ -58,6 +63,7 @@ pub async fn preview_plan(#[server(flatten)] form: Fields) -> Result<Outcome, Se
             </div>
             {warning.map(|warning| view! { <p class="banner warning">{warning}</p> })}
             <p>{replayed}</p>
+            {usual}
             {suggestion}
         }
         .into_any())

@@ -20,6 +20,7 @@ pub async fn plans(visit: &Visit) -> Result<Content> {
             link(links::to(links::PLAN, id.as_str()), &plan.title),
             (*id == visit.config.settings.default_plan).then(|| badge("info", "Default")),
             plan.paid.then(|| badge("good", "Paid")),
+            plan.watch_only.then(|| badge("warning", "Watch-only")),
         );
         let limits = &plan.limits;
         let count = |limit| or_none(bound(limit).map(|count: Count| count.to_string()));

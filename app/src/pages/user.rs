@@ -56,6 +56,7 @@ pub async fn user(visit: &Visit) -> spendgate_store::Result<Content> {
     let refusals =
         admin.refusals(&RefusalQuery { user: Some(id.clone()), ..RefusalQuery::default() }, &recent).await?;
     let days = admin.user_days(&id, visit.now - chrono::TimeDelta::days(30)).await?;
+    let features = super::features::spend_table(visit, Some(&id)).await?;
     let keys = keys(visit, Holder::User(&id)).await?;
 
     let slice = |ends_at: Timestamp, usd| Slice {
@@ -72,6 +73,7 @@ pub async fn user(visit: &Visit) -> spendgate_store::Result<Content> {
     let body = view! {
         {suspension(&user)}
         <div class="columns"><Card title="Daily spend">{chart}</Card>{usage(visit, &user)}</div>
+        {features.map(|list| view! { <Card title="By feature">{list}</Card> })}
         <Card title="Why calls were refused" aside=see_all(links::REFUSALS)>{refusals}</Card>
         <Card title="Latest calls" aside=see_all(links::CALLS)>{calls}</Card>
         {editor(visit, &user)}
@@ -79,6 +81,7 @@ pub async fn user(visit: &Visit) -> spendgate_store::Result<Content> {
     };
     let source = match user.plan_source {
         PlanSource::Pinned => "pinned here",
+        PlanSource::Stripe => "from their Stripe subscription",
         PlanSource::Reported => "as your app reports",
         PlanSource::Default => "the default",
     };

@@ -48,7 +48,7 @@
   }
 
   class Meter extends HTMLElement {
-    static observedAttributes = ["token", "lang", "url", "all"];
+    static observedAttributes = ["token", "lang", "url", "all", "feature"];
     /** @type {string | (() => string | null | undefined | Promise<string | null | undefined>) | undefined} */
     #token;
     #body = element("div", "meter", [], { "aria-live": "polite" });
@@ -112,7 +112,8 @@
       if (!token) return null;
       const language = this.closest("[lang]")?.getAttribute("lang");
       const headers = { authorization: `Bearer ${token}`, ...(language && { "accept-language": language }) };
-      const answer = await fetch(`${this.#home}/spendgate/v1/usage`, { headers });
+      const feature = this.getAttribute("feature");
+      const answer = await fetch(`${this.#home}/spendgate/v1/usage${feature ? `?feature=${encodeURIComponent(feature)}` : ""}`, { headers });
       if (answer.ok) return answer.json();
       if (answer.status !== 401) throw new Error(answer.statusText);
       this.dispatchEvent(new CustomEvent("spendgate-error", { detail: (await answer.json()).error, bubbles: true }));

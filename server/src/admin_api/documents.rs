@@ -6,7 +6,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use spendgate_domain::{
     alert::AlertRules,
-    config::{Budget, Channel, Document, Issuer, Model, Plan, Provider, Settings, Switch, Visitors},
+    config::{
+        Budget, Channel, Document, Feature, Issuer, Model, Plan, Provider, Settings, Stripe, StripeMeter,
+        Switch, Visitors,
+    },
     input::{self, Slug},
     wording::Messages,
 };
@@ -46,6 +49,8 @@ pub fn describe(api: &mut Api) {
     editable::<Provider>(api, "/providers/{id}", &["api_key"]);
     editable::<Model>(api, "/models/{*id}", &[]);
     editable::<Plan>(api, "/plans/{id}", &[]);
+    editable::<Feature>(api, "/features/{id}", &[]);
+    api.route(Method::DELETE, "/features/{id}", "Delete", delete::<Feature>).answers_nothing();
     editable::<Issuer>(api, "/issuers/{id}", &[Issuer::SECRET_FIELD]);
     api.route(Method::DELETE, "/issuers/{id}", "Delete", delete::<Issuer>).answers_nothing();
     api.route(Method::POST, "/test-token", "Say whom a JWT names, or why it fails", test_token)
@@ -72,6 +77,8 @@ pub fn describe(api: &mut Api) {
     singleton::<Budget>(api, &[]);
     singleton::<Settings>(api, &[]);
     singleton::<Messages>(api, &[]);
+    singleton::<Stripe>(api, &[Stripe::SECRET_FIELD]);
+    singleton::<StripeMeter>(api, &[StripeMeter::SECRET_FIELD]);
     singleton::<Visitors>(api, &[Visitors::SECRET_FIELD]);
     api.route(Method::GET, "/switch", "Read", get_only::<Switch>).answers::<Switch>();
     api.route(Method::PUT, "/switch", "Set the kill switch", put_switch)

@@ -4,6 +4,9 @@ use std::sync::Arc;
 
 use axum::{Extension, Json, response::IntoResponse};
 use http::{Method, StatusCode, header::CONTENT_TYPE};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use spendgate_domain::{input::Slug, limits::Limits};
 use spendgate_store::{
     Error,
     admin::{
@@ -13,7 +16,9 @@ use spendgate_store::{
         page::{Page, Paging},
         refusals::{RefusalQuery, RefusalRecord},
         spend::Spend,
+        watch::WatchReport,
     },
+    stripe::{MeterBacklog, Unmatched},
 };
 
 use super::{
@@ -22,8 +27,37 @@ use super::{
 };
 use crate::metrics::{self, Metrics};
 
+#[derive(Deserialize, JsonSchema)]
+struct SpendQuery {
+    feature: Option<Slug>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Watched {
+    #[serde(flatten)]
+    report: WatchReport,
+    suggested_limits: Limits,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct StripeProblems {
+    unmatched: Vec<Unmatched>,
+    meter: MeterBacklog,
+}
+
 pub fn describe(api: &mut Api) {
-    api.route(Method::GET, "/spend", "Today's and this month's totals", spend).answers::<Spend>();
+    api.route(Method::GET, "/spend", "Today's and this month's totals", spend)
+        .query::<SpendQuery>()
+        .answers::<Spend>();
+    api.route(Method::GET, "/plans/{id}/watch", "Who a watch-only plan would have refused", watch)
+        .answers::<Watched>();
+    api.route(
+        Method::GET,
+        "/stripe/problems",
+        "Unmatched subscriptions and failed meter reports",
+        stripe_problems,
+    )
+    .answers::<StripeProblems>();
     api.route(Method::GET, "/calls", "Admitted calls, newest first", calls)
         .query::<CallQuery>()
         .query::<Paging>()
@@ -45,9 +79,27 @@ pub fn describe(api: &mut Api) {
     api.route(Method::GET, "/metrics", "Prometheus metrics", metrics).answers_text(metrics::MEDIA_TYPE);
 }
 
-async fn spend(admin: Admin) -> Answer<Spend> {
+async fn spend(admin: Admin, Query(query): Query<SpendQuery>) -> Answer<Spend> {
     admin.catch_up().await;
-    Ok(Json(admin.activity().await?.spend))
+    Ok(Json(match query.feature {
+        Some(feature) => admin.spend_by_feature(None).await?.remove(&feature).unwrap_or_default(),
+        None => admin.activity().await?.spend,
+    }))
+}
+
+async fn watch(admin: Admin, Id(id): Id) -> Answer<Watched> {
+    admin.catch_up().await;
+    Ok(Json(Watched {
+        report: admin.watch_report(&id).await?,
+        suggested_limits: admin.suggested_limits(&id).await?,
+    }))
+}
+
+async fn stripe_problems(admin: Admin) -> Answer<StripeProblems> {
+    Ok(Json(StripeProblems {
+        unmatched: admin.unmatched_subscriptions().await?,
+        meter: admin.meter_backlog().await?,
+    }))
 }
 
 async fn calls(

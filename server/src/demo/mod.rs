@@ -18,7 +18,7 @@ use axum::{
 use http::header::SET_COOKIE;
 use serde_json::json;
 use spendgate_domain::{
-    config::{Budget, Model, Plan, Provider},
+    config::{Budget, Feature, Model, Plan, Provider},
     user::Claims,
 };
 use spendgate_store::{
@@ -87,12 +87,18 @@ async fn configure(store: &Store, provider_url: &str) -> Result<()> {
             json!({"provider": "pretend", "input_usd_per_mtok": input, "output_usd_per_mtok": output});
         admin.save::<Model>(id, Edit::Create, model).await?;
     }
+    for (id, title) in [("chat", "messages"), ("summarise", "summaries"), ("translate", "translations")] {
+        admin.save::<Feature>(id, Edit::Create, json!({"title": title})).await?;
+    }
     admin.save::<Plan>("pro", Edit::Merge, json!({"price_usd_per_month": 20})).await?;
     admin
         .save::<Plan>(
             "free",
             Edit::Merge,
-            json!({"upgrade": {"plan": "pro", "url": "https://example.com/pricing"}}),
+            json!({
+                "features": {"summarise": {"limits": {"requests_per_day": 10}}},
+                "upgrade": {"plan": "pro", "url": "https://example.com/pricing"},
+            }),
         )
         .await?;
     admin
@@ -146,8 +152,17 @@ impl Visitor {
         if self.pays() { LARGE_MODEL } else { SMALL_MODEL }
     }
 
+    fn feature(self) -> &'static str {
+        ["chat", "summarise", "chat", "translate", "chat"][self.0 as usize % 5]
+    }
+
     fn caller(self, key_id: &Arc<str>) -> Option<Caller> {
-        let claims = Claims { name: Some(self.name()), plan: Some(self.plan().into()), as_of: None };
+        let claims = Claims {
+            name: Some(self.name()),
+            plan: Some(self.plan().into()),
+            feature: self.feature().parse().ok(),
+            ..Claims::default()
+        };
         Some(Caller { key_id: key_id.clone(), user: self.id().parse().ok()?, claims })
     }
 }

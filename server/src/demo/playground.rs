@@ -24,6 +24,6 @@ pub async fn routes(store: &Store, key_id: &str) -> Result<Router> {
 async fn link(store: &Store, key_id: &str) -> Option<Redirect> {
     let user = format!("guest-{:06}", fastrand::u32(..1_000_000)).parse().ok()?;
     store.admin("playground").patch_user(&user, json!({"plan": "playground"})).await.ok()?;
-    let session = store.keyring.new_session(Some(key_id), user, TokenScope::Calls, 86_400).ok()?;
+    let session = store.keyring.new_session(Some(key_id), user, TokenScope::Calls, None, 86_400).ok()?;
     Some(Redirect::to(&format!("/me#token={}", session.token)))
 }

@@ -21,6 +21,7 @@ pub async fn keep_calling(url: String, service_key: String) {
             .header("Spendgate-User", visitor.id())
             .header("Spendgate-User-Name", visitor.name())
             .header("Spendgate-Plan", visitor.plan())
+            .header("Spendgate-Feature", visitor.feature())
             .body(body.to_string());
         if let Ok(answer) = request.map(|request| client.request(request)) {
             tokio::spawn(async move { answer.await.ok()?.into_body().collect().await.ok() });

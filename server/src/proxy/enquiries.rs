@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use axum::{
     Json,
-    extract::State,
+    extract::{RawQuery, State},
     response::{IntoResponse, Response},
 };
 use http::{HeaderMap, header::CACHE_CONTROL};
 use serde_json::json;
-use spendgate_domain::refusal::Refusal;
+use spendgate_domain::{input::Invalid, refusal::Refusal};
 use spendgate_store::ledger::{Decision, Enquiry};
 
 use super::{
@@ -19,8 +19,20 @@ use super::{
     replies,
 };
 
-pub async fn get_usage(State(proxy): State<Arc<Proxy>>, headers: HeaderMap) -> Response {
-    let enquiry = async { proxy.enquire(identify(&proxy.store.keyring, &headers).await?, &headers).await };
+pub async fn get_usage(
+    State(proxy): State<Arc<Proxy>>,
+    RawQuery(query): RawQuery,
+    headers: HeaderMap,
+) -> Response {
+    let enquiry = async {
+        let mut identity = identify(&proxy.store.keyring, &headers).await?;
+        let mut pairs = url::form_urlencoded::parse(query.as_deref().unwrap_or_default().as_bytes());
+        if let Some((_, feature)) = pairs.find(|(name, value)| name == "feature" && !value.is_empty()) {
+            identity.caller.claims.feature =
+                Some(feature.parse().map_err(|problem| Invalid::new("feature", problem))?);
+        }
+        proxy.enquire(identity, &headers).await
+    };
     proxy.answer(&headers, enquiry.await.map(|enquiry| Json(enquiry.standing)))
 }
 
@@ -53,7 +65,11 @@ impl Proxy {
         match result {
             // The URL is the same for every user, so a shared cache must not keep it.
             Ok(body) => ([(CACHE_CONTROL, "no-store")], body).into_response(),
-            Err(refusal) => replies::decided(&Chat, Decision::refused(refusal), &self.voice(headers)),
+            Err(refusal) => {
+                let use_402 = self.store.keyring.current().config.settings.refusal_status.is_some();
+                let decision = Decision { use_402, at: self.store.now(), ..Decision::refused(refusal) };
+                replies::decided(&Chat, decision, &self.voice(headers))
+            }
         }
     }
 }

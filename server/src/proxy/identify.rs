@@ -4,11 +4,12 @@ use http::{HeaderMap, HeaderValue, header::AUTHORIZATION};
 use percent_encoding::percent_decode_str;
 use spendgate_domain::{
     config::TokenScope,
-    input::Invalid,
+    input::{Invalid, ensure},
     refusal::Refusal,
     user::{Claims, MOST_NAME_BYTES, UserId},
 };
 use spendgate_store::{
+    digest,
     keyring::{KEY_PREFIX, Key, Keyring, SESSION_PREFIX, Verified},
     ledger::Caller,
 };
@@ -16,7 +17,9 @@ use spendgate_store::{
 const USER: &str = "Spendgate-User";
 const USER_NAME: &str = "Spendgate-User-Name";
 const PLAN: &str = "Spendgate-Plan";
-const SERVICE_KEY_HEADERS: [&str; 5] = [USER, USER_NAME, PLAN, "Spendgate-Feature", "Spendgate-Action"];
+const FEATURE: &str = "Spendgate-Feature";
+const ACTION: &str = "Spendgate-Action";
+const SERVICE_KEY_HEADERS: [&str; 5] = [USER, USER_NAME, PLAN, FEATURE, ACTION];
 
 /// Each SDK has its own habit.
 const KEY_HEADERS: [&str; 3] = ["x-api-key", "api-key", "x-goog-api-key"];
@@ -84,10 +87,17 @@ fn named_user(headers: &HeaderMap) -> Result<UserId, Refusal> {
 fn claims(headers: &HeaderMap) -> Result<Claims, Invalid> {
     let name = text(headers, USER_NAME)?.map(|encoded| percent_decode_str(encoded).decode_utf8()).transpose();
     let name = name.map_err(|_| Invalid::new(USER_NAME, "must be percent-encoded UTF-8"))?;
+    let feature = text(headers, FEATURE)?
+        .map(|id| id.parse().map_err(|problem| Invalid::new(FEATURE, problem)))
+        .transpose()?;
+    let action = text(headers, ACTION)?;
+    ensure(action.is_none_or(|action| action.len() <= MOST_NAME_BYTES), ACTION, "must be at most 256 bytes")?;
     Ok(Claims {
         name: name.as_deref().and_then(tidy_name),
         plan: text(headers, PLAN)?.map(String::from),
         as_of: None,
+        feature,
+        action: action.and_then(|action| digest(action).first_chunk().copied().map(i64::from_le_bytes)),
     })
 }
 

@@ -6,6 +6,7 @@ mod cursor;
 mod enquiries;
 mod exchange;
 mod formats;
+mod holds;
 mod identify;
 mod json;
 mod lobby;
@@ -23,7 +24,7 @@ use axum::{
     Router,
     extract::{Request, State},
     response::Response,
-    routing::{MethodRouter, get, post},
+    routing::{MethodRouter, get, post, put},
 };
 use http::{HeaderMap, header::ACCEPT_LANGUAGE};
 pub use identify::bearer_token;
@@ -77,6 +78,8 @@ pub fn routes(proxy: Arc<Proxy>) -> Router {
         .route("/spendgate/v1/usage", get(enquiries::get_usage))
         .route("/spendgate/v1/sessions", post(sessions::for_user))
         .route("/spendgate/v1/visitor-sessions", post(sessions::for_visitor))
+        .route("/spendgate/v1/holds/{id}", put(holds::open).delete(holds::cancel))
+        .route("/spendgate/v1/holds/{id}/settle", post(holds::settle))
         .method_not_allowed_fallback(no_such_route)
         .layer(axum::middleware::from_fn_with_state(proxy.clone(), cors::allow_origins))
         .with_state(proxy)

@@ -15,7 +15,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use spendgate_domain::{
     config::{Config, TokenScope, Visitors},
-    input::{self, Count, Invalid, ensure, ensure_within},
+    input::{self, Count, Invalid, Slug, ensure, ensure_within},
     network,
     refusal::Refusal,
 };
@@ -34,6 +34,7 @@ const VERIFY_WITHIN: Duration = Duration::from_secs(4);
 struct SessionRequest {
     scope: Option<TokenScope>,
     ttl_seconds: Option<Count>,
+    feature: Option<Slug>,
 }
 
 #[derive(Deserialize)]
@@ -61,7 +62,8 @@ pub async fn for_user(State(proxy): State<Arc<Proxy>>, headers: HeaderMap, body:
             return Err(Refusal::ServiceKeyOnly);
         }
         let (key_id, user) = (identity.caller.key_id.clone(), identity.caller.user.clone());
-        let SessionRequest { scope, ttl_seconds } = small_json(body).await?;
+        let SessionRequest { scope, ttl_seconds, feature } = small_json(body).await?;
+        let feature = feature.or(identity.caller.claims.feature.clone());
         let seconds = ttl_seconds.map_or(3600, |seconds| seconds.0);
         ensure_within("ttl_seconds", seconds, 1..=LONGEST_SESSION_SECONDS)?;
         // This stores the plan and name that the headers give, which the session cannot send for itself.
@@ -70,6 +72,7 @@ pub async fn for_user(State(proxy): State<Arc<Proxy>>, headers: HeaderMap, body:
             Some(&key_id),
             user,
             scope.unwrap_or_default(),
+            feature,
             seconds as u32,
         ))
     };
@@ -100,7 +103,7 @@ pub async fn for_visitor(
         let VisitorRequest { turnstile_token } = small_json(body).await?;
         proxy.turnstile.verify(&turnstile_token, secret, config).await?;
         let seconds = config.visitors.session_seconds.0 as u32;
-        issued(proxy.store.keyring.new_session(None, user.clone(), TokenScope::Calls, seconds))
+        issued(proxy.store.keyring.new_session(None, user.clone(), TokenScope::Calls, None, seconds))
     };
     proxy.answer(&headers, make.await)
 }

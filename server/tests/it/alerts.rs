@@ -194,3 +194,17 @@ async fn metrics_and_logs_tell_of_calls_without_naming_users() {
     assert_has(&settled, json!({"call": id, "outcome": "ok", "usd": "0.01"}));
     assert!(!(log + &metrics).contains("alice"));
 }
+
+#[tokio::test]
+async fn an_outsized_call_does_not_use_up_the_alert_for_an_exhausted_budget() {
+    let rig = Rig::new().await;
+    rig.patch("budget", json!({"usd_per_day": "0.02", "alert_percents": []})).await;
+    rig.alice().chat(json!({"n": 100})).await.refused("budget_exhausted");
+    for _ in 0..4 {
+        rig.alice().call().await;
+    }
+    let alerts = rig.get("alerts").await;
+    let exhausted =
+        alerts["items"].as_array().unwrap().iter().filter(|alert| alert["type"] == "budget.exhausted");
+    assert_eq!(exhausted.map(|alert| &alert["data"]["usd"]).collect::<Vec<_>>(), ["0.02", "0"]);
+}

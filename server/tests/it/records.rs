@@ -109,3 +109,24 @@ async fn exports_are_whole_and_a_users_text_is_never_a_formula() {
     let expected = "\u{feff}user,name,requests,tokens,usd\n'=cmd|' /C calc'!A0,\"'@SUM(1),\"\"x\"\"\",1,1010,0.01\nalice,,1100,1111000,11\n";
     assert_eq!(csv(&rig, "users.csv").await, expected);
 }
+
+#[tokio::test]
+async fn erasing_a_user_covers_their_running_call_and_their_revoked_keys() {
+    use crate::support::{Piece, Reply};
+    let rig = Rig::new().await;
+    let key = rig.post("users/zebedee/keys", json!({"name": "Zebedee's laptop"})).await;
+    rig.delete(&format!("keys/{}", key["id"].as_str().unwrap())).await.ok();
+    rig.patch("budget", json!({"usd_per_day": "0.02"})).await;
+    rig.provider.answer(|seen| Reply::usual(seen).after(Piece::Wait));
+    let erase = async {
+        rig.provider_has_seen(1).await;
+        rig.delete("users/zebedee").await.ok();
+        rig.provider.release();
+    };
+    let client = rig.backend("zebedee");
+    tokio::join!(client.call(), erase).0.ok();
+    assert_eq!(rig.today().await["usd"], "0.01");
+    for path in ["calls", "audit", "alerts"] {
+        assert!(!rig.get(path).await.to_string().contains("ebedee"), "{path}");
+    }
+}

@@ -61,6 +61,7 @@ gives-own-month = its own monthly allowance
 
 meter-title = Your AI usage
 meter-requests = { $left } of { $limit } left { $when }
+meter-feature = { $left } of { $limit } { $feature } left { $when }
 meter-tokens = { $left } of { $limit } tokens left { $when }
 meter-allowance = { $left }% of your allowance left { $when }
 meter-unlimited = No daily or monthly limit
@@ -82,6 +83,8 @@ budget-free-cutoff = AI features have reached their capacity on free plans for {
 quota-used-up = You have used { $amount } { $when }. Your quota resets in { $wait }.
 quota-too-big = This request is too big for what you have left: you have used { $amount } { $when }. Your quota resets in { $wait }.
 not-included = Your plan does not include AI features.
+feature-not-included = Your plan does not include this feature.
+feature-paused = This feature is paused for now. Please try again later.
 too-fast = You are sending requests too quickly. Please try again in { $wait }.
 too-many-running = You can run { $limit } at a time. Please wait for one to finish.
 too-many-waiting = You have too many requests waiting. Please try again in a moment.

@@ -55,6 +55,7 @@ gives-own-month = su propia cuota mensual
 
 meter-title = Tu uso de IA
 meter-requests = { $left } de { $limit } disponibles { $when }
+meter-feature = { $left } de { $limit } { $feature } disponibles { $when }
 meter-tokens = { $left } de { $limit } tokens disponibles { $when }
 meter-allowance = { $left } % de tu cuota disponible { $when }
 meter-unlimited = Sin límite diario ni mensual
@@ -76,6 +77,8 @@ budget-free-cutoff = Las funciones de IA han llegado a su capacidad por { $when 
 quota-used-up = Has usado { $amount } { $when }. Tu cuota se renueva en { $wait }.
 quota-too-big = Esta solicitud es demasiado grande para lo que te queda: has usado { $amount } { $when }. Tu cuota se renueva en { $wait }.
 not-included = Tu plan no incluye funciones de IA.
+feature-not-included = Tu plan no incluye esta función.
+feature-paused = Esta función está en pausa por ahora. Inténtalo más tarde.
 too-fast = Estás enviando solicitudes demasiado rápido. Inténtalo de nuevo en { $wait }.
 too-many-running = Puedes tener { $limit } en curso a la vez. Espera a que termine una.
 too-many-waiting = Tienes demasiadas solicitudes en espera. Inténtalo de nuevo en un momento.

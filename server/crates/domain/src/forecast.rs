@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use crate::{
     config::{Config, Plan},
-    limits::{Limits, Metric},
+    input::Count,
+    limits::{Limit, Limits, Metric},
     money::Usd,
     period::{Period, Timestamp},
     price::{CacheWrites, Exposure},
@@ -41,6 +42,7 @@ pub fn most_one_user_costs(plan: &Plan, config: &Config, period: Period, now: Ti
         |quota: Period| if (quota, period) == (Period::Day, Period::Month) { LONGEST_MONTH_DAYS } else { 1 };
     plan.limits
         .quotas()
+        .filter(|_| !plan.watch_only)
         .filter_map(|quota| Some(cost_of(quota.metric, quota.limit)?.scaled(days(quota.period), 1)))
         .min()
 }
@@ -64,6 +66,7 @@ pub struct Replay {
 struct Progress {
     month: u32,
     used_this_month: [u64; 3],
+    busiest_day: [u64; 3],
     was_stopped: bool,
 }
 
@@ -81,6 +84,7 @@ impl Replay {
         if progress.month != month {
             (progress.month, progress.used_this_month) = (month, [0; 3]);
         }
+        progress.busiest_day = std::array::from_fn(|metric| progress.busiest_day[metric].max(used[metric]));
         let requests = used[Metric::Requests as usize].max(1);
         let mut admitted = requests;
         for quota in self.limits.quotas() {
@@ -102,6 +106,22 @@ impl Replay {
         let usd = Metric::Usd as usize;
         self.spent += Usd::from_nanos(used[usd]);
         self.saved += Usd::from_nanos(used[usd] - kept[usd]);
+    }
+
+    /// Daily quotas of half as much again as the busiest day of 95 users in 100, rounded up to two figures.
+    pub fn suggestion(&self) -> Limits {
+        let roomy = |metric: Metric| {
+            let mut peaks: Vec<_> =
+                self.users.values().map(|user| user.busiest_day[metric as usize]).collect();
+            let rank = (peaks.len() * 95).div_ceil(100).checked_sub(1)?;
+            let amount = peaks.select_nth_unstable(rank).1.saturating_mul(3).div_ceil(2);
+            Some(amount.next_multiple_of(10u64.pow(amount.checked_ilog10()?.saturating_sub(1))))
+        };
+        Limits {
+            requests_per_day: roomy(Metric::Requests).map(|count| Limit::At(Count(count))),
+            usd_per_day: roomy(Metric::Usd).map(|nanos| Limit::At(Usd::from_nanos(nanos))),
+            ..Limits::default()
+        }
     }
 
     pub fn users(&self) -> u64 {

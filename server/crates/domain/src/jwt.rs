@@ -62,7 +62,9 @@ impl Issuer {
             .ok_or("it has no sub, so it names no user")?;
         let mut prefixes =
             config.issuers.values().filter_map(|each| each.user_prefix.as_deref()).chain([Visitors::PREFIX]);
-        if self.user_prefix.is_none() && prefixes.any(|prefix| sub.starts_with(prefix)) {
+        if self.user_prefix.is_none()
+            && prefixes.any(|prefix| sub.starts_with(prefix) && !could_begin_an_ordinary_sub(prefix))
+        {
             return Err("its sub begins with another issuer's user_prefix".into());
         }
         let user = format!("{}{sub}", self.prefix())
@@ -71,7 +73,7 @@ impl Issuer {
         let as_of = Some(time("iat").unwrap_or_default().min(now));
         Ok(Pass {
             user,
-            claims: Claims { name: None, plan: self.plan(payload), as_of },
+            claims: Claims { plan: self.plan(payload), as_of, ..Claims::default() },
             scope: self.scope,
             expires_at,
         })
@@ -117,6 +119,11 @@ impl Issuer {
         let plan = plan.strip_prefix("u:").or(plan.strip_prefix("o:")).unwrap_or(plan);
         Some(plan.into()).filter(|plan: &String| !plan.is_empty())
     }
+}
+
+/// Such as Clerk's `user_` or Auth0's `auth0|`. Refusing those would lock real users out.
+fn could_begin_an_ordinary_sub(prefix: &str) -> bool {
+    prefix.ends_with(|last: char| last.is_alphanumeric() || last == '_' || last == '|')
 }
 
 fn same_but_for_a_slash(a: &str, b: &str) -> bool {

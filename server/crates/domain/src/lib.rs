@@ -2,6 +2,7 @@
 //!
 //! Nothing here does I/O or reads a clock, so every rule can be tested with plain values.
 
+pub mod action;
 pub mod admission;
 pub mod alert;
 pub mod config;
@@ -20,5 +21,6 @@ pub mod refusal;
 mod schema;
 pub mod settlement;
 pub mod standing;
+pub mod subscription;
 pub mod user;
 pub mod wording;

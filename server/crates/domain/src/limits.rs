@@ -128,6 +128,7 @@ limits! {
     max_input_chars: Limit<Count>,
     max_output_tokens: Count,
     min_output_tokens: Count,
+    max_calls_per_action: Limit<Count>,
 }
 
 impl Limits {
@@ -155,6 +156,20 @@ impl Limits {
     /// How far a nearly spent quota may shorten an answer.
     pub fn output_floor(&self) -> u64 {
         self.min_output_tokens.map_or(1024, |count| count.0)
+    }
+
+    pub fn calls_per_action(&self) -> u64 {
+        bound(self.max_calls_per_action.or(Some(Limit::At(Count(10))))).map_or(u64::MAX, |count| count.0)
+    }
+
+    /// Takes on what a feature sets for a single call. It can only lower a cap.
+    pub fn narrow_to(&mut self, feature: &Self) {
+        let input_cap = [self.input_cap(), feature.input_cap()].into_iter().flatten().min();
+        self.max_input_chars = input_cap.map(|cap| Limit::At(Count(cap)));
+        self.max_output_tokens =
+            Some(Count(self.output_cap().min(feature.max_output_tokens.map_or(u64::MAX, |cap| cap.0))));
+        self.min_output_tokens = feature.min_output_tokens.or(self.min_output_tokens);
+        self.max_calls_per_action = feature.max_calls_per_action.or(self.max_calls_per_action);
     }
 
     /// Adds to a quota, if it is set.

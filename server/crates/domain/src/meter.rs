@@ -72,6 +72,11 @@ impl Counter {
         self.held_usd = self.held_usd - held.usd;
     }
 
+    pub fn refund(&mut self, cost: Cost) {
+        self.tokens = self.tokens.saturating_sub(cost.tokens());
+        self.usd = self.usd - cost.usd;
+    }
+
     pub fn charge(&mut self, cost: Cost) {
         self.tokens = self.tokens.saturating_add(cost.tokens());
         self.usd += cost.usd;

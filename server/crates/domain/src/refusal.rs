@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::{
     config::{Api, InputKind},
-    input::Invalid,
+    input::{Invalid, Slug},
     limits::Quota,
     period::Timestamp,
     standing::{Offer, OfferView, QuotaView},
@@ -93,6 +93,7 @@ pub enum Refusal {
     },
     Paused {
         paid_plans_open: bool,
+        feature: Option<Slug>,
     },
     BudgetExhausted {
         quota: Quota,
@@ -107,14 +108,17 @@ pub enum Refusal {
     /// A limit of 0, which waiting cannot help.
     NotIncluded {
         limit: &'static str,
+        feature: Option<Slug>,
         upgrade: Option<Box<Offer>>,
     },
     RateLimited {
         limit: u64,
         ready_at: Timestamp,
+        feature: Option<Slug>,
     },
     TooManyRunning {
         limit: u64,
+        feature: Option<Slug>,
     },
     TooManyWaiting,
     UsagePending,
@@ -132,6 +136,8 @@ impl From<Invalid> for Refusal {
 pub struct Facts<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub field: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub feature: Option<&'a Slug>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metric: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -187,6 +193,18 @@ impl Refusal {
         }
     }
 
+    /// The feature whose own limit or switch this is.
+    pub fn feature(&self) -> Option<&Slug> {
+        match self {
+            Self::QuotaExceeded { view: QuotaView { feature, .. }, .. }
+            | Self::Paused { feature, .. }
+            | Self::NotIncluded { feature, .. }
+            | Self::RateLimited { feature, .. }
+            | Self::TooManyRunning { feature, .. } => feature.as_ref(),
+            _ => None,
+        }
+    }
+
     /// How long to wait, for refusals that a retry can help.
     pub fn retry_after_seconds(&self, now: Timestamp) -> Option<u64> {
         match self {
@@ -199,7 +217,7 @@ impl Refusal {
     }
 
     pub fn facts(&self, voice: &Voice) -> Facts<'_> {
-        let none = Facts::default();
+        let none = Facts { feature: self.feature(), ..Facts::default() };
         match self {
             Self::Invalid(Invalid { field, .. }) | Self::FieldNotAllowed { field, .. } => {
                 Facts { field: Some(field), ..none }
@@ -209,6 +227,7 @@ impl Refusal {
             Self::BudgetExhausted { resets_at, .. } => Facts { resets_at: Some(*resets_at), ..none },
             Self::QuotaExceeded { view, upgrade, .. } => Facts {
                 field: None,
+                feature: none.feature,
                 metric: Some(view.metric.as_str()),
                 period: Some(view.period.as_str()),
                 limit: Some(view.limit),
@@ -222,10 +241,10 @@ impl Refusal {
                 upgrade: upgrade.as_deref().map(|offer| voice.offer(offer)),
                 ..none
             },
-            Self::RateLimited { limit, ready_at } => {
+            Self::RateLimited { limit, ready_at, .. } => {
                 Facts { limit: Some(*limit), used: Some(*limit), resets_at: Some(*ready_at), ..none }
             }
-            Self::TooManyRunning { limit } => Facts { limit: Some(*limit), used: Some(*limit), ..none },
+            Self::TooManyRunning { limit, .. } => Facts { limit: Some(*limit), used: Some(*limit), ..none },
             _ => none,
         }
     }

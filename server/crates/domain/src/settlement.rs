@@ -16,12 +16,17 @@ words! {
         NoUsage = "no_usage",
         Timeout = "timeout",
         Interrupted = "interrupted",
+        Cancelled = "cancelled",
+        Expired = "expired",
     }
 }
 
 impl Outcome {
     pub fn is_provider_failure(self) -> bool {
-        !matches!(self, Self::Running | Self::Ok | Self::ClientLeft | Self::Interrupted)
+        !matches!(
+            self,
+            Self::Running | Self::Ok | Self::ClientLeft | Self::Interrupted | Self::Cancelled | Self::Expired
+        )
     }
 }
 

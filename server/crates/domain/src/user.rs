@@ -5,22 +5,30 @@ use std::{borrow::Borrow, fmt, str::FromStr, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    action::Actions,
     config::{Config, Document, Plan},
     input::{Invalid, Slug, ensure, ensure_line},
     limits::{Limits, Metric},
     meter::Meter,
     period::{Anchor, Calendar, Period, Timestamp},
     rate::Bucket,
+    subscription::Entitlement,
     words,
 };
 
 pub const MOST_NAME_BYTES: usize = 256;
+/// Stands for a user who has been erased.
+pub const ERASED: &str = "(erased)";
 
 /// The app's own id for a user, compared exactly.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct UserId(Arc<str>);
 
 impl UserId {
+    pub fn erased() -> Self {
+        Self(ERASED.into())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -93,6 +101,9 @@ pub struct Claims {
     pub plan: Option<String>,
     /// When a JWT that says so was issued. Headers speak for the present.
     pub as_of: Option<Timestamp>,
+    pub feature: Option<Slug>,
+    /// A hash of the action's name.
+    pub action: Option<i64>,
 }
 
 /// A top-up of one quota, for the period in which it was given.
@@ -118,10 +129,38 @@ pub struct Account {
     pub bucket: Bucket,
     /// Calls that occupy a slot.
     pub running: u64,
+    pub subscription: Option<Entitlement>,
+    pub features: Vec<FeatureUse>,
+    pub actions: Actions,
+}
+
+/// One user's use of one feature, over their own periods.
+#[derive(Clone, Debug)]
+pub struct FeatureUse {
+    pub id: Slug,
+    pub meter: Meter,
+    pub bucket: Bucket,
+    pub running: u64,
+}
+
+impl FeatureUse {
+    pub fn none(id: &Slug) -> Self {
+        Self { id: id.clone(), meter: Meter::default(), bucket: Bucket::default(), running: 0 }
+    }
+
+    /// Adds it to the list if need be.
+    pub fn among<'a>(all: &'a mut Vec<Self>, id: &Slug) -> &'a mut Self {
+        let index = all.iter().position(|each| each.id == *id).unwrap_or_else(|| {
+            all.reserve_exact(1);
+            all.push(Self::none(id));
+            all.len() - 1
+        });
+        &mut all[index]
+    }
 }
 
 words! {
-    PlanSource { Pinned = "pinned", Reported = "reported", Default = "default" }
+    PlanSource { Pinned = "pinned", Stripe = "stripe", Reported = "reported", Default = "default" }
 }
 
 /// The plan and limits in force for one user.
@@ -146,7 +185,10 @@ impl Account {
         if new_name.is_some() {
             self.profile.name = new_name.cloned();
         }
-        new_plan.is_some() || new_name.is_some()
+        // A newer token that confirms the plan outranks those issued in between.
+        let confirmed_at = claims.as_of.filter(|at| plan.is_some() && *at > self.reported_at);
+        self.reported_at = confirmed_at.unwrap_or(self.reported_at);
+        new_plan.is_some() || new_name.is_some() || confirmed_at.is_some()
     }
 
     /// A JWT lasts an hour or so, and must not undo a change of plan that came after it. Its `iat` is in seconds.
@@ -162,9 +204,11 @@ impl Account {
             self.profile.plan.as_ref().filter(|_| self.profile.plan_until.is_none_or(|until| now < until));
         let reported =
             self.claimed_plan(claims).map_or(self.reported_plan.as_ref(), |plan| known_plan(plan, config));
+        let paid_for = self.subscription.as_ref().filter(|paid| paid.until.is_none_or(|until| now < until));
         let default = &config.settings.default_plan;
         let (plan_id, plan, source) = [
             (pinned, PlanSource::Pinned),
+            (paid_for.map(|paid| &paid.plan), PlanSource::Stripe),
             (reported, PlanSource::Reported),
             (Some(default), PlanSource::Default),
         ]
@@ -178,6 +222,9 @@ impl Account {
         let mut limits = self.profile.limits.as_ref().map_or(plan.limits, |own| own.over(&plan.limits));
         for grant in self.grants.iter().filter(|grant| now < grant.until) {
             limits.raise(grant.metric, grant.period, grant.amount);
+        }
+        if let Some(feature) = claims.feature.as_ref().and_then(|id| plan.features.get(id)) {
+            limits.narrow_to(&feature.limits);
         }
         let calendar = Calendar { anchor: self.profile.period_anchor, ..config.calendar() };
         Terms { plan_id, plan, source, limits, calendar }

@@ -4,10 +4,13 @@ use std::collections::HashMap;
 
 use chrono::TimeDelta;
 use spendgate_domain::{
+    action::ACTION_LASTS,
+    input::Slug,
     meter::{Counter, Meter},
     period::{Period, Timestamp},
     rate::Bucket,
-    user::{Account, Profile, UserId},
+    subscription::Entitlement,
+    user::{Account, FeatureUse, Profile, UserId},
 };
 use sqlx::AnyConnection;
 
@@ -34,6 +37,34 @@ struct CounterRow {
     bucket: Bucket,
 }
 
+pub(crate) struct FeatureRow(Slug, CounterRow);
+
+impl CounterRow {
+    fn read(row: &Columns) -> Result<Self> {
+        let bucket = Bucket { level: row.count("rate_level")?, at: row.time("rate_at")? };
+        Ok(Self {
+            user: row.get("user_id")?,
+            period: row.parsed("period")?,
+            counter: read_counter(row)?,
+            bucket,
+        })
+    }
+
+    fn add_to(self, meter: &mut Meter, bucket: &mut Bucket) {
+        meter[self.period] = self.counter;
+        if self.bucket.at > bucket.at {
+            *bucket = self.bucket;
+        }
+    }
+}
+
+impl FeatureRow {
+    pub fn add_to(self, features: &mut Vec<FeatureUse>) {
+        let FeatureUse { meter, bucket, .. } = FeatureUse::among(features, &self.0);
+        self.1.add_to(meter, bucket);
+    }
+}
+
 /// Loads each of these users, known or not.
 pub(crate) async fn load(
     connection: &mut AnyConnection,
@@ -50,12 +81,21 @@ pub(crate) async fn load(
         accounts.extend(
             sql("SELECT * FROM users WHERE id IN", []).tuple(ids.clone()).all(connection, read_user).await?,
         );
-        for row in counters(connection, ids, now).await? {
+        for row in counters(connection, ids.clone(), now).await? {
             let Some(StoredAccount { account, .. }) = accounts.get_mut(row.user.as_str()) else { continue };
-            account.meter[row.period] = row.counter;
-            if row.bucket.at > account.bucket.at {
-                account.bucket = row.bucket;
-            }
+            row.add_to(&mut account.meter, &mut account.bucket);
+        }
+        for row in feature_counters(connection, ids.clone(), now).await? {
+            let Some(StoredAccount { account, .. }) = accounts.get_mut(row.1.user.as_str()) else { continue };
+            row.add_to(&mut account.features);
+        }
+        let actions =
+            sql("SELECT * FROM actions WHERE started_at + 0 > ? AND user_id IN", params![now - ACTION_LASTS])
+                .tuple(ids);
+        for (user, action) in
+            actions.all(connection, |row| Ok((row.parsed::<UserId>("user_id")?, row.json("record")?))).await?
+        {
+            accounts.entry(user).or_default().account.actions.keep(action);
         }
     }
     Ok(accounts)
@@ -78,16 +118,23 @@ async fn counters(
     sql("SELECT * FROM counters WHERE ends_at > ? AND user_id IN", params![now - TimeDelta::minutes(1)])
         .tuple(users)
         .then("ORDER BY ends_at", [])
-        .all(connection, |row| {
-            let bucket = Bucket { level: row.count("rate_level")?, at: row.time("rate_at")? };
-            Ok(CounterRow {
-                user: row.get("user_id")?,
-                period: row.parsed("period")?,
-                counter: read_counter(row)?,
-                bucket,
-            })
-        })
+        .all(connection, CounterRow::read)
         .await
+}
+
+pub(crate) async fn feature_counters(
+    connection: &mut AnyConnection,
+    users: Vec<Param>,
+    now: Timestamp,
+) -> Result<Vec<FeatureRow>> {
+    sql(
+        "SELECT * FROM feature_counters WHERE ends_at > ? AND user_id IN",
+        params![now - TimeDelta::minutes(1)],
+    )
+    .tuple(users)
+    .then("ORDER BY ends_at", [])
+    .all(connection, |row| Ok(FeatureRow(row.parsed("feature")?, CounterRow::read(row)?)))
+    .await
 }
 
 pub(crate) fn read_counter(row: &Columns) -> Result<Counter> {
@@ -111,10 +158,12 @@ fn read_user(row: &Columns) -> Result<(UserId, StoredAccount)> {
         suspended_models: row.json::<Option<_>>("suspended_models")?.unwrap_or_default(),
         limits: row.json("limits")?,
     };
+    let paid_until = row.optional_time("paid_until")?;
     let account = Account {
         profile,
         reported_plan: row.optional("reported_plan")?,
         reported_at: row.time("reported_at")?,
+        subscription: row.optional("paid_plan")?.map(|plan| Entitlement { plan, until: paid_until }),
         grants: row.json::<Option<_>>("grants")?.unwrap_or_default(),
         ..Account::default()
     };
@@ -122,8 +171,8 @@ fn read_user(row: &Columns) -> Result<(UserId, StoredAccount)> {
 }
 
 /// The user's row, for [`write`].
-pub(crate) fn row(user: &UserId, account: &Account, now: Timestamp) -> Result<[Param; 13]> {
-    let Account { profile, reported_plan, reported_at, grants, .. } = account;
+pub(crate) fn row(user: &UserId, account: &Account, now: Timestamp) -> Result<[Param; 15]> {
+    let Account { profile, reported_plan, reported_at, grants, subscription, .. } = account;
     Ok(params![
         user.as_str(),
         now,
@@ -140,19 +189,21 @@ pub(crate) fn row(user: &UserId, account: &Account, now: Timestamp) -> Result<[P
             .transpose()?,
         profile.limits.as_ref().map(serde_json::to_string).transpose()?,
         (!grants.is_empty()).then(|| serde_json::to_string(grants)).transpose()?,
+        subscription.as_ref().map(|paid| &paid.plan),
+        subscription.as_ref().and_then(|paid| paid.until),
     ])
 }
 
 /// Creates or replaces users. The caller must have read them under the same write lock.
-pub(crate) async fn write(connection: &mut AnyConnection, rows: Vec<[Param; 13]>) -> Result<()> {
+pub(crate) async fn write(connection: &mut AnyConnection, rows: Vec<[Param; 15]>) -> Result<()> {
     let head = "INSERT INTO users
         (id, created_at, name, search, reported_plan, reported_at, plan, plan_until, period_anchor, blocked,
-        suspended_models, limits, grants)
+        suspended_models, limits, grants, paid_plan, paid_until)
         VALUES";
     let tail = "ON CONFLICT (id) DO UPDATE SET
         name = excluded.name, search = excluded.search, reported_plan = excluded.reported_plan, plan = excluded.plan,
         plan_until = excluded.plan_until, period_anchor = excluded.period_anchor, blocked = excluded.blocked,
         suspended_models = excluded.suspended_models, limits = excluded.limits, grants = excluded.grants,
-        reported_at = excluded.reported_at";
+        reported_at = excluded.reported_at, paid_plan = excluded.paid_plan, paid_until = excluded.paid_until";
     crate::sql::insert_rows(connection, head, rows, tail).await
 }

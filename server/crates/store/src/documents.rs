@@ -3,7 +3,10 @@
 use serde_json::Value;
 use spendgate_domain::{
     alert::AlertRules,
-    config::{Budget, Channel, Config, Document, Issuer, Model, Plan, Provider, Settings, Switch, Visitors},
+    config::{
+        Budget, Channel, Config, Document, Feature, Issuer, Model, Plan, Provider, Settings, Stripe,
+        StripeMeter, Switch, Visitors,
+    },
     wording::{Messages, Voices},
 };
 use sqlx::AnyConnection;
@@ -77,6 +80,9 @@ pub(crate) async fn load_config(connection: &mut AnyConnection) -> Result<Config
             AlertRules::KIND => config.alert_rules = stored.typed()?,
             Channel::KIND => drop(config.channels.insert(slug()?, stored.typed()?)),
             Issuer::KIND => drop(config.issuers.insert(slug()?, stored.typed()?)),
+            Feature::KIND => drop(config.features.insert(slug()?, stored.typed()?)),
+            Stripe::KIND => config.stripe = stored.typed()?,
+            StripeMeter::KIND => config.stripe_meter = stored.typed()?,
             Visitors::KIND => config.visitors = stored.typed()?,
             Messages::KIND => config.voices = Voices::new(&stored.typed()?),
             _ => {}
@@ -102,6 +108,8 @@ pub(crate) async fn seed_if_new(connection: &mut AnyConnection) -> Result<()> {
     seed(connection, ONLY, Budget::default()).await?;
     seed(connection, ONLY, AlertRules::default()).await?;
     seed(connection, ONLY, Switch::default()).await?;
+    seed(connection, ONLY, Stripe::default()).await?;
+    seed(connection, ONLY, StripeMeter::default()).await?;
     seed(connection, ONLY, Visitors::default()).await?;
     seed(connection, ONLY, Messages::default()).await?;
     seed(connection, ONLY, Settings::default()).await

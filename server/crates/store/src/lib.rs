@@ -17,6 +17,7 @@ mod retention;
 pub mod spans;
 mod sql;
 pub mod stored_items;
+pub mod stripe;
 mod token;
 mod vault;
 
@@ -72,6 +73,10 @@ impl Store {
     /// The admin operations, for someone whose right to them has been checked.
     pub fn admin(&self, actor: &str) -> Admin {
         Admin::online(self, actor)
+    }
+
+    pub fn now(&self) -> spendgate_domain::period::Timestamp {
+        self.database.clock.now()
     }
 
     /// Deletes calls and refusals older than the retention setting.

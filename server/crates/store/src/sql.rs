@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, str::FromStr};
 
-use spendgate_domain::{money::Usd, period::Timestamp};
+use spendgate_domain::{input::Slug, money::Usd, period::Timestamp};
 use sqlx::{
     Any, AnyConnection, Arguments, AssertSqlSafe, Row,
     any::{AnyArguments, AnyRow},
@@ -34,6 +34,7 @@ param_from! {
     Usd => |value| value.nanos().into();
     Timestamp => |value| value.0.into();
     Option<Timestamp> => |value| Self::Int(value.map(|at| at.0));
+        Option<&Slug> => |value| value.map(Slug::as_str).into();
     &str => |value| Self::Text(Some(value.into()));
     String => |value| Self::Text(Some(value));
     Option<String> => |value| Self::Text(value);

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use super::Reservation;
 use crate::{
     config::{Api, Model, Provider},
     meter::Cost,
     price::{Exposure, Prices},
-    rate::Bucket,
     refusal::Objection,
 };
 
@@ -58,6 +58,5 @@ pub struct Permit {
     pub output_cap: u64,
     /// The most that the call can cost.
     pub hold: Cost,
-    /// The user's minute, with this call in it.
-    pub bucket: Bucket,
+    pub reservation: Reservation,
 }

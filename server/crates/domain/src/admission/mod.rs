@@ -1,22 +1,25 @@
 //! The decision to make a call or refuse it.
 
 mod call;
+mod reserve;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
 pub use call::{Call, Permit, Purpose};
+pub(crate) use reserve::Layer;
+pub use reserve::Reservation;
 
 use crate::{
+    action::Action,
     config::{Config, Encoding, Model, Provider},
-    limits::Quota,
-    meter::{Cost, Meter},
+    limits::{Limits, Quota},
+    meter::{Cost, Counter, Meter},
     period::Timestamp,
     price::Exposure,
-    rate::Bucket,
     refusal::{Code, Objection, Refusal},
-    user::{Account, Claims, Terms},
+    user::{Account, Claims, FeatureUse, Terms},
 };
 
 /// A model's id, the model and its provider.
@@ -31,6 +34,11 @@ pub struct Situation<'a> {
     pub own: Meter,
     pub everyone: Meter,
     pub now: Timestamp,
+    /// The feature being called: what the plan allows of it, and what has been used.
+    feature: Option<(Limits, FeatureUse)>,
+    action_key: Option<i64>,
+    /// The action that this call is a later step of.
+    action: Option<&'a Action>,
 }
 
 impl<'a> Situation<'a> {
@@ -43,7 +51,25 @@ impl<'a> Situation<'a> {
     ) -> Self {
         let terms = account.terms(config, claims, now);
         let (own, everyone) = (account.meter.at(terms.calendar, now), totals.at(config.calendar(), now));
-        Self { config, account, terms, own, everyone, now }
+        let feature = claims.feature.as_ref().map(|id| {
+            let used = account
+                .features
+                .iter()
+                .find(|used| used.id == *id)
+                .cloned()
+                .unwrap_or_else(|| FeatureUse::none(id));
+            let meter = Meter::from_fn(|period| match own[period].ends_at {
+                ends_at if ends_at == used.meter[period].ends_at => used.meter[period],
+                ends_at => Counter { ends_at, ..Counter::default() },
+            });
+            (
+                terms.plan.features.get(id).map(|terms| terms.limits).unwrap_or_default(),
+                FeatureUse { meter, ..used },
+            )
+        });
+        let action =
+            claims.action.and_then(|key| account.actions.open(key, terms.limits.calls_per_action(), now));
+        Self { config, account, terms, own, everyone, now, feature, action_key: claims.action, action }
     }
 
     /// Checks every limit, in the order of [`crate::refusal::Code`]. `inspected` may already be a refusal.
@@ -54,9 +80,8 @@ impl<'a> Situation<'a> {
         self.check_fields(call, provider)?;
         let prices = model.prices(provider, self.now);
 
-        let (output_cap, hold, bucket) = if call.purpose == Purpose::Count {
-            self.check_switch()?;
-            (0, Cost::default(), self.take_from_minute()?)
+        let (output_cap, hold, reservation) = if call.purpose == Purpose::Count {
+            (0, Cost::default(), self.reserve_free()?)
         } else {
             self.check_input_cap(call)?;
             let (input, reasoning) = (input_bound(call, model), model.uncapped_reasoning(provider));
@@ -64,11 +89,8 @@ impl<'a> Situation<'a> {
                 |cap: u64| prices.bound(input, (cap + reasoning).saturating_mul(call.choices), call.exposure);
             let output_cap = self.fit_output_cap(call, hold_at);
             let hold = hold_at(output_cap);
-            self.check_lasting_limits(hold)?;
-            let bucket = self.take_from_minute()?;
-            self.check_slots()?;
-            self.check_running_holds(hold)?;
-            (output_cap, hold, bucket)
+            self.check_output_allowed(hold)?;
+            (output_cap, hold, self.reserve(hold)?)
         };
         let (model_id, model, provider) = (model_id.clone(), model.clone(), provider.clone());
         Ok(Permit {
@@ -80,7 +102,7 @@ impl<'a> Situation<'a> {
             exposure: call.exposure,
             output_cap,
             hold,
-            bucket,
+            reservation,
         })
     }
 
@@ -108,12 +130,15 @@ impl<'a> Situation<'a> {
 
     /// What would refuse a short call to the plan's cheapest model, and cannot be waited out in a moment.
     pub fn obstacle(&self) -> Option<Refusal> {
-        self.check_not_blocked().and_then(|()| self.check_lasting_limits(self.short_call())).err()
+        let hold = self.short_call();
+        let shared =
+            self.check_not_blocked().and(self.check_output_allowed(hold)).and(self.check_shared_limits(hold));
+        shared.and_then(|()| self.waive(self.check_quotas(hold))).err()
     }
 
     /// The same, of the user's own quotas alone.
     pub fn quota_obstacle(&self) -> Option<Quota> {
-        tightest_overrun(self.terms.limits.quotas(), &self.own, self.short_call())
+        self.overrun(self.short_call()).map(|(_, quota)| quota)
     }
 
     fn short_call(&self) -> Cost {
@@ -186,7 +211,7 @@ impl<'a> Situation<'a> {
     fn fit_output_cap(&self, call: &Call, hold_at: impl Fn(u64) -> Cost) -> u64 {
         let limits = &self.terms.limits;
         let wanted = self.wanted_output(call);
-        let fits = |cap| tightest_overrun(limits.quotas(), &self.own, hold_at(cap)).is_none();
+        let fits = |cap| self.terms.plan.watch_only || self.overrun(hold_at(cap)).is_none();
         if fits(wanted) {
             return wanted;
         }
@@ -199,71 +224,11 @@ impl<'a> Situation<'a> {
         low
     }
 
-    fn check_switch(&self) -> Result<(), Refusal> {
-        let switch = self.config.switch.state;
-        if switch.admits(self.terms.plan.paid) {
-            Ok(())
-        } else {
-            Err(Refusal::Paused { paid_plans_open: switch.admits(true) })
-        }
-    }
-
-    fn check_lasting_limits(&self, hold: Cost) -> Result<(), Refusal> {
-        self.check_switch()?;
-        let limits = &self.terms.limits;
-        if let Some(quota) = tightest_overrun(self.budgets(), &self.everyone, hold) {
-            let cut_off = tightest_overrun(self.config.budget.quotas(), &self.everyone, hold).is_none();
-            return Err(Refusal::BudgetExhausted {
-                quota,
-                cut_off,
-                resets_at: self.everyone[quota.period].ends_at,
-            });
-        }
-        let per_call = [
-            ("requests_per_minute", limits.rate()),
-            ("concurrency", limits.slots()),
-            ("max_output_tokens", Some(limits.output_cap())),
-        ];
-        if let Some((limit, _)) = per_call.into_iter().find(|(_, limit)| *limit == Some(0)) {
-            return Err(Refusal::NotIncluded { limit, upgrade: self.offer(None).map(Box::new) });
-        }
-        tightest_overrun(limits.quotas(), &self.own, hold).map_or(Ok(()), |quota| {
-            let upgrade = self.offer(Some(quota)).map(Box::new);
-            Err(Refusal::QuotaExceeded { quota, view: self.view(quota), upgrade })
-        })
-    }
-
-    /// The global budget as it applies to this user's plan.
-    fn budgets(&self) -> impl Iterator<Item = Quota> {
-        let (budget, paid) = (&self.config.budget, self.terms.plan.paid);
-        budget.quotas().map(move |quota| if paid { quota } else { budget.cut_off(quota) })
-    }
-
-    fn take_from_minute(&self) -> Result<Bucket, Refusal> {
-        let bucket = self.account.bucket;
-        let Some(limit) = self.terms.limits.rate() else { return Ok(bucket) };
-        bucket.take(limit, self.now).ok_or_else(|| match limit {
-            0 => Refusal::NotIncluded { limit: "requests_per_minute", upgrade: None },
-            _ => Refusal::RateLimited { limit, ready_at: bucket.refills_at(limit, self.now) },
-        })
-    }
-
-    fn check_slots(&self) -> Result<(), Refusal> {
-        match self.terms.limits.slots() {
-            Some(limit) if self.account.running >= limit => Err(Refusal::TooManyRunning { limit }),
+    fn check_output_allowed(&self, hold: Cost) -> Result<(), Refusal> {
+        match self.terms.limits.output_cap() {
+            0 => self.check_shared_limits(hold).and(Err(self.not_included("max_output_tokens", None))),
             _ => Ok(()),
         }
-    }
-
-    fn check_running_holds(&self, hold: Cost) -> Result<(), Refusal> {
-        let fits = |quota: Quota, meter: &Meter| {
-            let counter = &meter[quota.period];
-            let taken = counter.used(quota.metric).saturating_add(counter.held(quota.metric));
-            taken.saturating_add(hold.of(quota.metric)) <= quota.limit
-        };
-        let all_fit = self.terms.limits.quotas().all(|quota| fits(quota, &self.own))
-            && self.budgets().all(|quota| fits(quota, &self.everyone));
-        if all_fit { Ok(()) } else { Err(Refusal::UsagePending) }
     }
 }
 
@@ -276,14 +241,4 @@ fn input_bound(call: &Call, model: &Model) -> u64 {
         _ if call.fills_context => model.whole_context(),
         _ => measured.min(model.context().unwrap_or(u64::MAX)),
     }
-}
-
-/// Of the quotas that settled usage plus `hold` would pass, the one that resets last: the true wait.
-fn tightest_overrun(quotas: impl Iterator<Item = Quota>, meter: &Meter, hold: Cost) -> Option<Quota> {
-    quotas
-        .filter(|quota| {
-            let after = meter[quota.period].used(quota.metric).saturating_add(hold.of(quota.metric));
-            quota.limit == 0 || after > quota.limit
-        })
-        .min_by_key(|quota| std::cmp::Reverse(meter[quota.period].ends_at))
 }

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    config::SwitchState, input::parse, limits::Metric, money::Usd, period::Period, refusal::Code,
-    standing::Standing,
+    config::SwitchState, input::parse, limits::Metric, money::Usd, period::Period, rate::Bucket,
+    refusal::Code, standing::Standing,
 };
 
 /// One user on an unpaid plan, and a model whose output costs a cent for 1,000 tokens.

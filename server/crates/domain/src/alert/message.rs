@@ -49,6 +49,12 @@ impl Message {
                 format!("{spent} Calls go on until the budget, or its cut-off for unpaid plans, is reached."),
                 "/admin/budget",
             ),
+            AlertKind::FreeCutoff | AlertKind::Exhausted if data["outsized"] == true => (
+                format!(
+                    "{spent} One call was refused because it alone could have passed the limit. Smaller ones go on."
+                ),
+                "/admin/budget",
+            ),
             AlertKind::FreeCutoff => (
                 format!(
                     "{spent} Unpaid plans stop at {percent}%, until {}. Paying users are still served.",

@@ -56,14 +56,19 @@ impl Watch<'_> {
                     .quotas()
                     .find(|whole| whole.field() == quota.field())
                     .unwrap_or(*quota);
-                Some(match cut_off {
+                let mut alert = match cut_off {
                     true => self.about_budget(
                         AlertKind::FreeCutoff,
                         whole,
                         self.config.budget.free_cutoff_percent.0,
                     ),
                     false => self.about_budget(AlertKind::Exhausted, whole, 100),
-                })
+                };
+                // Anyone can send one outsized call, which must not use up the alert for the real thing.
+                if self.totals[quota.period].used(quota.metric) < quota.limit / 2 {
+                    (alert.key, alert.data["outsized"]) = (format!("outsized {}", alert.key), true.into());
+                }
+                Some(alert)
             }
             _ => None,
         };

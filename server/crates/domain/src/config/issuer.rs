@@ -16,17 +16,8 @@ const FIREBASE_KEYS: &str =
 const SHORTEST_SECRET: usize = 32;
 /// Claims that users can set for themselves, at one service or another.
 const EDITABLE_BAGS: [&str; 3] = ["usermetadata", "unsafemetadata", "rawusermetadata"];
-const EDITABLE_CLAIMS: [&str; 9] = [
-    "name",
-    "nickname",
-    "picture",
-    "email",
-    "phone",
-    "username",
-    "preferredusername",
-    "givenname",
-    "familyname",
-];
+const EDITABLE_CLAIMS: &str = "name nickname picture email phone phonenumber username preferredusername givenname \
+    familyname middlename fullname displayname profile website locale zoneinfo gender birthdate address";
 
 words! {
     Login { Supabase = "supabase", Clerk = "clerk", Auth0 = "auth0", Firebase = "firebase" }
@@ -180,8 +171,8 @@ impl Document for Issuer {
         ensure(self.audiences().next().is_some(), "audience", problem)?;
 
         let claim = self.plan_claim.as_deref().unwrap_or_default().to_lowercase().replace(['_', '-'], "");
-        let is_editable =
-            EDITABLE_BAGS.iter().any(|bag| claim.contains(bag)) || EDITABLE_CLAIMS.contains(&&*claim);
+        let is_editable = EDITABLE_BAGS.iter().any(|bag| claim.contains(bag))
+            || EDITABLE_CLAIMS.split(' ').any(|each| each == claim);
         ensure(
             !is_editable,
             "plan_claim",
@@ -195,9 +186,9 @@ impl Document for Issuer {
         Self { jwks_url: self.keys_url(), audience, ..self }
     }
 
-    /// Moving to published keys retires the shared secret, unless it is given again.
+    /// Moving to other keys, or another project, retires the shared secret, unless it is given again.
     fn secret_destination(&self) -> Option<&str> {
-        Some(self.jwks_url.as_deref().unwrap_or_default())
+        Some(self.jwks_url.as_deref().or(self.preset.map(|_| &*self.issuer)).unwrap_or_default())
     }
 
     fn check_secret(&self, secret: Option<&str>) -> Result<(), Invalid> {

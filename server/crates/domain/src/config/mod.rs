@@ -2,18 +2,21 @@
 
 mod budget;
 mod channel;
+mod feature;
 mod issuer;
 mod model;
 mod plan;
 mod preset;
 mod provider;
 mod settings;
+mod stripe;
 mod visitors;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use budget::Budget;
 pub use channel::{Channel, ChannelKind};
+pub use feature::{Feature, FeatureTerms};
 pub use issuer::{Issuer, Login, TokenScope};
 pub use model::{Encoding, Model};
 pub use plan::{InputKind, Plan, Upgrade};
@@ -21,6 +24,7 @@ pub use preset::Preset;
 pub use provider::{Api, CapField, OnDisconnect, Provider, ProviderKind};
 use serde::{Serialize, de::DeserializeOwned};
 pub use settings::{Settings, Switch, SwitchState};
+pub use stripe::{MeterUnit, Stripe, StripeMeter};
 pub use visitors::Visitors;
 
 use crate::{
@@ -95,6 +99,9 @@ pub struct Config {
     pub issuers: BTreeMap<Slug, Issuer>,
     pub visitors: Visitors,
     pub voices: Voices,
+    pub features: BTreeMap<Slug, Feature>,
+    pub stripe: Stripe,
+    pub stripe_meter: StripeMeter,
 }
 
 impl Config {

@@ -1,6 +1,8 @@
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Config, Document};
+use super::{Config, Document, Feature, FeatureTerms};
 use crate::{
     input::{self, Count, Invalid, Slug, ensure, ensure_line},
     limits::{Limit, Limits},
@@ -30,6 +32,10 @@ pub struct Plan {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub price_usd_per_month: Option<Usd>,
     pub limits: Limits,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub features: BTreeMap<Slug, FeatureTerms>,
+    /// Rates, slots and quotas are recorded but not enforced.
+    pub watch_only: bool,
     /// `None` allows every model.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub models: Option<Vec<String>>,
@@ -45,6 +51,8 @@ impl Default for Plan {
             paid: false,
             price_usd_per_month: None,
             limits: Limits::default(),
+            features: BTreeMap::new(),
+            watch_only: false,
             models: None,
             inputs: vec![InputKind::Images],
             upgrade: None,
@@ -88,6 +96,13 @@ impl Document for Plan {
         self.title = Some(self.title.trim()).filter(|title| !title.is_empty()).unwrap_or(id).into();
         ensure_line("title", &self.title, 256)?;
         self.limits.check()?;
+        self.features.retain(|_, terms| terms.limits != Limits::default());
+        ensure(self.features.len() <= Feature::MOST, "features", "must have at most 100 features")?;
+        for (id, terms) in &self.features {
+            terms.limits.check().map_err(|Invalid { field, problem }| {
+                Invalid::new(format!("features.{id}.{field}"), problem)
+            })?;
+        }
         ensure(
             !(self.paid && config.visitors_have(id)),
             "paid",
@@ -116,6 +131,9 @@ impl Document for Plan {
         }
         if config.visitors_have(id) {
             return Some("visitors are on it; give them another plan first".into());
+        }
+        if let Some((price, _)) = config.stripe.prices.iter().find(|(_, plan)| plan.as_str() == id) {
+            return Some(format!("the Stripe price {price} gives it; change that first"));
         }
         let upgrades_to_it =
             |plan: &Plan| plan.upgrade.as_ref().is_some_and(|upgrade| upgrade.plan.as_str() == id);

@@ -13,6 +13,7 @@ use crate::{
 /// Each message that can be reworded, with its variables.
 pub const REWORDABLE: &[(&str, &[&str])] = &[
     ("meter-requests", &["left", "limit", "when"]),
+    ("meter-feature", &["left", "limit", "feature", "when"]),
     ("meter-tokens", &["left", "limit", "when"]),
     ("meter-allowance", &["left", "when"]),
     ("meter-unlimited", &[]),
@@ -23,6 +24,8 @@ pub const REWORDABLE: &[(&str, &[&str])] = &[
     ("quota-too-big", &["amount", "when", "wait"]),
     ("upgrade-pitch", &["plan", "gives"]),
     ("not-included", &[]),
+    ("feature-not-included", &[]),
+    ("feature-paused", &[]),
     ("too-fast", &["wait"]),
     ("too-many-running", &["limit"]),
     ("too-many-waiting", &[]),

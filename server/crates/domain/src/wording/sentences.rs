@@ -12,21 +12,28 @@ use crate::{
 
 impl Voice {
     /// Such as "12 of 50 left today".
-    pub fn remaining(&self, view: Option<QuotaView>) -> String {
+    pub fn remaining(&self, view: Option<&QuotaView>) -> String {
         let Some(view) = view else { return self.say("meter-unlimited", &[]) };
         let (left, limit, when) =
             (self.number(view.remaining), self.number(view.limit), self.this(view.period));
-        self.say(&format!("meter-{}", view.metric), &[("left", &left), ("limit", &limit), ("when", &when)])
+        let noun = view.noun.as_deref().filter(|_| view.metric == Measure::Requests);
+        let id = format!("meter-{}", noun.map_or(view.metric.as_str(), |_| "feature"));
+        self.say(
+            &id,
+            &[("left", &left), ("limit", &limit), ("when", &when), ("feature", noun.unwrap_or_default())],
+        )
     }
 
     pub fn offer(&self, offer: &Offer) -> OfferView {
-        let text =
-            offer.at_hand.map_or_else(|| self.say("gives-more", &[]), |now| self.gives(now, offer.next));
+        let text = offer.at_hand.map_or_else(
+            || self.say("gives-more", &[]),
+            |now| self.gives(now, offer.next, offer.noun.as_deref()),
+        );
         OfferView { title: offer.title.clone(), text, url: offer.url.clone() }
     }
 
     /// What the next plan has in place of the quota `now`, such as "500 requests a day".
-    fn gives(&self, now: Quota, next: Option<Quota>) -> String {
+    fn gives(&self, now: Quota, next: Option<Quota>, noun: Option<&str>) -> String {
         let say = |id: &str, values: &[_]| self.say(&format!("gives-{id}-{}", now.period), values);
         match (now.metric, next) {
             (metric, None) => say(&format!("unlimited-{metric}"), &[]),
@@ -35,7 +42,9 @@ impl Voice {
                 _ if next.limit > now.limit => say("larger", &[]),
                 _ => say("own", &[]),
             },
-            (metric, Some(next)) => say("amount", &[("amount", &*self.counted(next.limit, metric.as_str()))]),
+            (metric, Some(next)) => {
+                say("amount", &[("amount", &*self.amount(next.limit, metric.as_str(), noun))])
+            }
         }
     }
 
@@ -85,7 +94,8 @@ impl Voice {
                 let id = if bytes.is_some() { "body-too-large-by" } else { "body-too-large" };
                 self.say(id, &[("excess", &excess), ("limit", &self.number(limit / 1_000_000))])
             }
-            Refusal::Paused { paid_plans_open } => {
+            Refusal::Paused { feature: Some(_), .. } => plain("feature-paused"),
+            Refusal::Paused { paid_plans_open, .. } => {
                 plain(if *paid_plans_open { "paused-free" } else { "paused" })
             }
             Refusal::BudgetExhausted { quota, cut_off, resets_at } => {
@@ -98,12 +108,15 @@ impl Voice {
                 self.say(id, &[("amount", &amount), ("when", &when), ("wait", &wait)])
                     + &self.pitch(upgrade.as_deref())
             }
-            Refusal::NotIncluded { upgrade, .. } => plain("not-included") + &self.pitch(upgrade.as_deref()),
+            Refusal::NotIncluded { upgrade, feature, .. } => {
+                plain(if feature.is_some() { "feature-not-included" } else { "not-included" })
+                    + &self.pitch(upgrade.as_deref())
+            }
             Refusal::RateLimited { .. } => {
                 let wait = self.counted(refusal.retry_after_seconds(now).unwrap_or(1), "seconds");
                 self.say("too-fast", &[("wait", &wait)])
             }
-            Refusal::TooManyRunning { limit } => {
+            Refusal::TooManyRunning { limit, .. } => {
                 self.say("too-many-running", &[("limit", &self.counted(*limit, "requests"))])
             }
             Refusal::TooManyWaiting => plain("too-many-waiting"),
@@ -139,6 +152,7 @@ impl Voice {
                 self.say("used-count", &[("used", "50"), ("limit", &self.counted(50, "requests"))])
             }
             (_, "gives") => self.say("gives-amount-day", &[("amount", &self.counted(500, "requests"))]),
+            (_, "feature") => "summaries".into(),
             (_, "time") => "00:00".into(),
             (_, "plan") => "Pro".into(),
             _ => "gpt-4o".into(),
@@ -149,9 +163,20 @@ impl Voice {
         let used = self.number(view.used);
         match view.metric {
             Measure::Allowance => self.say("used-allowance", &[("used", &used)]),
-            metric => self
-                .say("used-count", &[("used", &used), ("limit", &self.counted(view.limit, metric.as_str()))]),
+            metric => self.say(
+                "used-count",
+                &[
+                    ("used", &used),
+                    ("limit", &self.amount(view.limit, metric.as_str(), view.noun.as_deref())),
+                ],
+            ),
         }
+    }
+
+    /// A feature's requests go by its title.
+    fn amount(&self, count: u64, metric: &str, noun: Option<&str>) -> String {
+        let named = noun.filter(|_| metric == Metric::Requests.as_str());
+        named.map_or_else(|| self.counted(count, metric), |noun| format!("{} {noun}", self.number(count)))
     }
 
     fn pitch(&self, offer: Option<&Offer>) -> String {

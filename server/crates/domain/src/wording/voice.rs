@@ -49,8 +49,7 @@ impl Voices {
     pub fn accepted(&self, header: Option<&str>) -> Voice {
         let choices = header.unwrap_or_default().rsplit(',').filter_map(|choice| {
             let (tag, weight) = choice.split_once(';').unwrap_or((choice, "q=1"));
-            let weight =
-                weight.trim().strip_prefix("q=")?.parse().ok().filter(|weight: &f32| *weight > 0.0)?;
+            let weight = weight.trim().get(2..)?.parse().ok().filter(|weight: &f32| *weight > 0.0)?;
             let voice = self.find(tag.trim()).or_else(|| self.find(tag.trim().split(['-', '_']).next()?))?;
             Some((voice, weight))
         });

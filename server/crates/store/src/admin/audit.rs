@@ -47,7 +47,7 @@ pub(crate) async fn record(
 }
 
 impl Admin {
-    pub(super) async fn record(&self, connection: &mut AnyConnection, change: Change<'_>) -> Result<()> {
+    pub(crate) async fn record(&self, connection: &mut AnyConnection, change: Change<'_>) -> Result<()> {
         record(connection, &self.actor, self.now(), change).await
     }
 

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use spendgate_domain::{
-    input::{self, Count, ensure, ensure_within},
+    input::{self, Count, Slug, ensure, ensure_within},
     money::Usd,
     period::{Period, Timestamp, Zone},
     settlement::Outcome,
@@ -33,6 +33,7 @@ const FAILURES_SAMPLED: u64 = 5000;
 pub struct CallQuery {
     pub user: Option<UserId>,
     pub model: Option<String>,
+    pub feature: Option<Slug>,
     pub outcome: Option<Outcome>,
     #[serde(flatten)]
     pub dates: Dates,
@@ -60,6 +61,7 @@ pub struct CallRecord {
     pub user: UserId,
     pub plan: String,
     pub model: String,
+    pub feature: Option<Slug>,
     pub outcome: Outcome,
     /// The provider's status, if it was an error.
     pub provider_status: Option<i64>,
@@ -95,6 +97,7 @@ impl CallRecord {
             at: row.time("at")?,
             user: row.parsed("user_id")?,
             plan: row.get("plan")?,
+            feature: row.optional("feature")?,
             model: row.get("model")?,
             outcome: row.parsed("outcome")?,
             provider_status: row.get("provider_status")?,
@@ -113,12 +116,14 @@ impl CallQuery {
         let unusual = self.outcome.filter(|outcome| *outcome != Outcome::Ok && self.user.is_none());
         let outcome =
             if unusual.is_some() { "AND outcome <> 'ok' AND outcome = ?" } else { "AND outcome || '' = ?" };
-        let model =
-            if unusual.is_some() || self.user.is_some() { "AND model || '' = ?" } else { "AND model = ?" };
+        let is_led = unusual.is_some() || self.user.is_some();
+        let feature = if is_led { "AND feature || '' = ?" } else { "AND feature = ?" };
+        let model = if is_led || self.feature.is_some() { "AND model || '' = ?" } else { "AND model = ?" };
         select
             .when("AND user_id = ?", self.user.as_ref().map(UserId::as_str))
             .when(outcome, self.outcome.map(Outcome::as_str))
             .when(model, self.model.as_deref().map(str::trim))
+            .when(feature, self.feature.as_ref().map(Slug::as_str))
             .when("AND id >= ?", from.map(CallId::first_at))
             .when("AND id < ?", [before, until.map(CallId::first_at)].into_iter().flatten().min())
     }
@@ -128,9 +133,9 @@ impl Admin {
     /// Newest first. A running call has cost nothing yet.
     pub async fn calls(&self, query: &CallQuery, paging: &Paging) -> Result<Page<CallRecord>> {
         let (zone, before) = (self.config().await?.settings.timezone, paging.cursor()?);
-        let ended = "SELECT id, at, user_id, plan, model, outcome, provider_status, input_tokens, output_tokens, usd, estimated
+        let ended = "SELECT id, at, user_id, plan, model, feature, outcome, provider_status, input_tokens, output_tokens, usd, estimated
             FROM calls WHERE 1 = 1";
-        let running = "UNION ALL SELECT id, at, user_id, plan, model, outcome, NULL, 0, 0, 0, 0
+        let running = "UNION ALL SELECT id, at, user_id, plan, model, feature, outcome, NULL, 0, 0, 0, 0
             FROM (SELECT *, 'running' AS outcome FROM holds) AS running WHERE 1 = 1";
         let calls = query
             .narrow(query.narrow(sql(ended, []), zone, before).then(running, []), zone, before)
@@ -168,20 +173,24 @@ impl Admin {
         let tokens = (input_tokens + output_tokens).cast_signed()
             - (old.input_tokens + old.output_tokens).cast_signed();
         let usd = new.usd.nanos().cast_signed() - old.usd.nanos().cast_signed();
+        let feature = old.feature.as_ref().map_or("", Slug::as_str);
         let (own, day, month) = (old.user.as_str(), Period::Day.as_str(), Period::Month.as_str());
         for (user, period) in [(own, day), (own, month), (EVERYONE, day), (EVERYONE, month)] {
             // The period that a call began in is the first to end after it.
-            sql("UPDATE counters SET tokens = tokens + ?, usd = usd + ? WHERE period = ? AND user_id = ?", params![tokens, usd, period, user])
-                .then("AND ends_at = (SELECT MIN(ends_at) FROM counters WHERE user_id = ? AND ends_at > ? AND period || '' = ?)", params![user, old.at, period])
-                .run(&mut tx)
-                .await?;
+            let add = |update| {
+                sql(update, [])
+                    .then("SET tokens = tokens + ?, usd = usd + ? WHERE period = ? AND user_id = ?", params![tokens, usd, period, user])
+                    .then("AND ends_at = (SELECT MIN(ends_at) FROM counters WHERE user_id = ? AND ends_at > ? AND period || '' = ?)", params![user, old.at, period])
+            };
+            add("UPDATE counters").run(&mut tx).await?;
+            add("UPDATE feature_counters").then("AND feature = ?", params![feature]).run(&mut tx).await?;
         }
         let zone = documents::load_config(&mut tx).await?.settings.timezone;
         for span in Span::ALL {
             sql("UPDATE spend SET tokens = tokens + ?, usd = usd + ?", params![tokens, usd])
                 .then(
-                    "WHERE span = ? AND starts = ? AND plan = ? AND model = ?",
-                    params![span.as_str(), span.start(zone, old.at), &*old.plan, &*old.model],
+                    "WHERE span = ? AND starts = ? AND plan = ? AND model = ? AND feature = ?",
+                    params![span.as_str(), span.start(zone, old.at), &*old.plan, &*old.model, feature],
                 )
                 .run(&mut tx)
                 .await?;

@@ -1,11 +1,11 @@
 //! Editing providers, models, plans, the budget, the settings and the switch.
 
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use serde_json::{Value, json};
 use spendgate_domain::{
     alert::{Alert, AlertKind, AlertRules},
-    config::{Budget, Document, Plan, Settings, Switch, Visitors},
+    config::{Budget, Document, Plan, Settings, Stripe, StripeMeter, Switch, Visitors},
     input::{self, Invalid, Slug, ensure, ensure_line},
     period::Timestamp,
     wording::{Messages, counted},
@@ -74,6 +74,8 @@ impl Singleton for Budget {}
 impl Singleton for Messages {}
 impl Singleton for Settings {}
 impl Singleton for Visitors {}
+impl Singleton for Stripe {}
+impl Singleton for StripeMeter {}
 impl Singleton for Switch {}
 
 impl Admin {
@@ -95,6 +97,15 @@ impl Admin {
     pub async fn get_only<D: Singleton>(&self) -> Result<Saved<D>> {
         let stored = documents::find::<D>(&mut *self.read().await?, ONLY).await?;
         Saved::from_stored(&stored.ok_or_else(|| Error::NotFound(D::KIND.into()))?)
+    }
+
+    pub(crate) async fn with_secret<D: Singleton>(&self) -> Result<(D, Option<SecretString>)> {
+        let stored = documents::find::<D>(&mut *self.read().await?, ONLY).await?;
+        let stored = stored.ok_or_else(|| Error::NotFound(D::KIND.into()))?;
+        let (document, vault) = (stored.typed()?, self.vault()?);
+        let secret =
+            stored.secret.and_then(|sealed| vault.open(&sealed, &documents::secret_purpose(ONLY, &document)));
+        Ok((document, secret))
     }
 
     pub async fn save<D: Document>(&self, id: &str, edit: Edit, body: Value) -> Result<Saved<D>> {
@@ -200,6 +211,9 @@ impl Admin {
         }
         let before = old.as_ref().map(|old| &old.body);
         self.record(&mut tx, Change { kind: D::KIND, subject: &new.id, before, after: Some(&after) }).await?;
+        if D::KIND == Stripe::KIND {
+            sql("UPDATE subscriptions SET review_at = 0 WHERE user_id IS NOT NULL", []).run(&mut tx).await?;
+        }
         if D::KIND == Switch::KIND && before.is_some_and(|before| before["state"] != after["state"]) {
             alerts::raise(
                 &mut tx,

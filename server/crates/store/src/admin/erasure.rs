@@ -3,7 +3,7 @@
 use serde_json::json;
 use spendgate_domain::{
     config::Document,
-    user::{Profile, UserId},
+    user::{ERASED, Profile, UserId},
 };
 
 use super::{Admin, KEYS, REWRITTEN, audit::Change};
@@ -12,7 +12,6 @@ use crate::{
     sql::{params, sql},
 };
 
-pub const ERASED: &str = "(erased)";
 const CALLS_A_STEP: u64 = 1000;
 
 impl Admin {
@@ -20,7 +19,13 @@ impl Admin {
     pub async fn erase_user(&self, id: &UserId) -> Result<()> {
         self.catch_up().await;
         let mut tx = self.write().await?;
-        let key_ids = self.revoke_keys_of(&mut tx, id).await?;
+        self.revoke_keys_of(&mut tx, id).await?;
+        // The audit trail also knows the keys that were revoked earlier.
+        let theirs =
+            "SELECT DISTINCT subject FROM audit WHERE kind = ? AND body_after <> REPLACE(body_after, ?, '')";
+        let key_ids: Vec<String> = sql(theirs, params![KEYS, format!("\"user\":{}", json!(id))])
+            .all(&mut tx, |row| row.get("subject"))
+            .await?;
         if sql("DELETE FROM users WHERE id = ?", params![id.as_str()]).run(&mut tx).await? == 0 {
             return Err(Error::NotFound(format!("users/{id}")));
         }
@@ -63,11 +68,17 @@ impl Admin {
 
     async fn remove_traces(&self, id: &UserId) -> Result<()> {
         let mut tx = self.write().await?;
-        sql("DELETE FROM counters WHERE user_id = ? AND ends_at <= ?", params![id.as_str(), self.now()])
-            .run(&mut tx)
-            .await?;
-        sql("DELETE FROM refusals WHERE user_id = ?", params![id.as_str()]).run(&mut tx).await?;
-        sql("DELETE FROM alerts WHERE user_id = ?", params![id.as_str()]).run(&mut tx).await?;
+        let theirs =
+            |table| sql("DELETE FROM", []).then(table, []).then("WHERE user_id = ?", params![id.as_str()]);
+        for table in ["counters", "feature_counters"] {
+            theirs(table).then("AND ends_at <= ?", params![self.now()]).run(&mut tx).await?;
+        }
+        theirs("named_holds").then("AND expires_at <= ?", params![self.now()]).run(&mut tx).await?;
+        let events = "DELETE FROM stripe_events WHERE customer IN (SELECT customer FROM subscriptions WHERE user_id = ?)";
+        sql(events, params![id.as_str()]).run(&mut tx).await?;
+        for table in ["refusals", "waivers", "actions", "alerts", "subscriptions", "unbilled"] {
+            theirs(table).run(&mut tx).await?;
+        }
         let as_top_user = |user: &str| format!("\"top_user\":{}", json!(user));
         let values = params![as_top_user(id.as_str()), as_top_user(ERASED), as_top_user(id.as_str())];
         sql("UPDATE alerts SET data = REPLACE(data, ?, ?) WHERE data <> REPLACE(data, ?, '')", values)

@@ -30,13 +30,14 @@ impl Admin {
             "output_tokens",
             "usd",
             "estimated",
+            "feature",
         ];
         csv_pages(headings, move |cursor| {
             let (admin, query) = (self.clone(), query.clone());
             async move {
                 let page = admin.calls(&query, &Paging { cursor, ..Paging::first(ROWS_A_PAGE) }).await?.map(
                     |call| {
-                        let cells: [&dyn ToString; 10] = [
+                        let cells: [&dyn ToString; 11] = [
                             &call.id,
                             &call.at,
                             &call.user,
@@ -47,6 +48,7 @@ impl Admin {
                             &call.output_tokens,
                             &call.usd,
                             &call.estimated,
+                            &call.feature.as_ref().map_or("", |feature| feature.as_str()),
                         ];
                         cells.map(ToString::to_string).into()
                     },

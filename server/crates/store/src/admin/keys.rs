@@ -136,12 +136,10 @@ impl Admin {
         Ok(tx.commit().await?)
     }
 
-    pub(super) async fn revoke_keys_of(
-        &self,
-        connection: &mut AnyConnection,
-        owner: &UserId,
-    ) -> Result<Vec<String>> {
-        self.revoke_keys(connection, "DELETE FROM keys WHERE user_id = ? RETURNING *", owner.as_str()).await
+    pub(super) async fn revoke_keys_of(&self, connection: &mut AnyConnection, owner: &UserId) -> Result<()> {
+        self.revoke_keys(connection, "DELETE FROM keys WHERE user_id = ? RETURNING *", owner.as_str())
+            .await
+            .map(drop)
     }
 
     async fn revoke_keys(

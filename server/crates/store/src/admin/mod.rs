@@ -8,6 +8,7 @@ pub mod channels;
 pub mod documents;
 pub mod erasure;
 mod export;
+mod features;
 pub mod keys;
 pub mod page;
 pub mod prices;
@@ -19,6 +20,7 @@ pub mod team;
 pub mod token_test;
 pub mod user_list;
 pub mod users;
+pub mod watch;
 
 use std::sync::Arc;
 

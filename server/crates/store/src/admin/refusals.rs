@@ -25,6 +25,8 @@ pub struct Reason {
     pub code: Code,
     /// The setting that fired, such as `requests_per_day`.
     pub limit: Option<String>,
+    /// Set if the limit or switch was this feature's own.
+    pub feature: Option<String>,
     pub count: u64,
 }
 
@@ -46,9 +48,12 @@ pub struct RefusalSummary {
 }
 
 impl Reason {
-    fn read(row: &Columns) -> Result<Self> {
-        let limit = Some(row.get::<String>("limit_name")?).filter(|name| !name.is_empty());
-        Ok(Self { code: row.parsed("code")?, limit, count: row.count("count")? })
+    pub(super) fn read(row: &Columns) -> Result<Self> {
+        let name: String = row.get("limit_name")?;
+        let (feature, limit) = name.split_once('/').unwrap_or(("", &name));
+        let [feature, limit] =
+            [feature, limit].map(|part| Some(part.to_owned()).filter(|part| !part.is_empty()));
+        Ok(Self { code: row.parsed("code")?, limit, feature, count: row.count("count")? })
     }
 }
 
@@ -80,7 +85,13 @@ impl Admin {
             })
             .await?;
         Ok(paging.page(refusals, |RefusalRecord { at, user, reason, .. }| {
-            format!("{}\n{user}\n{}\n{}", at.0, reason.code, reason.limit.as_deref().unwrap_or_default())
+            let feature = reason.feature.as_ref().map(|feature| format!("{feature}/")).unwrap_or_default();
+            format!(
+                "{}\n{user}\n{}\n{feature}{}",
+                at.0,
+                reason.code,
+                reason.limit.as_deref().unwrap_or_default()
+            )
         }))
     }
 

@@ -17,7 +17,7 @@ use crate::{
     sql::{params, sql},
 };
 
-#[derive(Clone, Copy, Debug, Serialize, schemars::JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, Serialize, schemars::JsonSchema)]
 pub struct Totals {
     pub usd: Usd,
     pub held_usd: Usd,
@@ -26,7 +26,7 @@ pub struct Totals {
     pub refused: u64,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, schemars::JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, Serialize, schemars::JsonSchema)]
 pub struct Spend {
     pub today: Totals,
     pub month: Totals,
@@ -54,13 +54,15 @@ pub struct Activity {
     pub last_call_at: Option<Timestamp>,
 }
 
-/// One day's or hour's spend on one plan and model.
+/// One day's or hour's spend on one plan, model and feature.
 #[derive(Clone, Debug)]
 pub struct SpendSlice {
     /// As [`Span::start`] gives it.
     pub starts: i64,
     pub plan: String,
     pub model: String,
+    /// Empty for none.
+    pub feature: String,
     pub usd: Usd,
 }
 
@@ -91,6 +93,7 @@ impl Admin {
                     starts: row.get("starts")?,
                     plan: row.get("plan")?,
                     model: row.get("model")?,
+                    feature: row.get("feature")?,
                     usd: row.usd("usd")?,
                 })
             })

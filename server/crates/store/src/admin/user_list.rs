@@ -132,8 +132,12 @@ impl Search<'_> {
 
     /// The plan in force, as `Account::terms` decides it.
     fn plan_is(&self, select: Sql, plan: &Slug) -> Sql {
-        let in_force = "COALESCE(CASE WHEN plan_until IS NULL OR plan_until > ? THEN users.plan END, reported_plan, ?) = ?";
-        select.then(in_force, params![self.now, self.config.settings.default_plan.as_str(), plan.as_str()])
+        let in_force = "COALESCE(CASE WHEN plan_until IS NULL OR plan_until > ? THEN users.plan END,
+            CASE WHEN paid_until IS NULL OR paid_until > ? THEN paid_plan END, reported_plan, ?) = ?";
+        select.then(
+            in_force,
+            params![self.now, self.now, self.config.settings.default_plan.as_str(), plan.as_str()],
+        )
     }
 
     fn filter(&self, mut select: Sql) -> Sql {

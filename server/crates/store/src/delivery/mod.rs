@@ -158,6 +158,16 @@ impl Admin {
         let mut facts = json!({});
         if alert.kind == AlertKind::PayingRefused {
             let since = alert.data["since"].as_str().and_then(|since| since.parse().ok()).unwrap_or(alert.at);
+            // Those who were refused just after the last digest have not been reported yet.
+            let last = sql(
+                "SELECT MAX(at) AS at FROM alerts WHERE kind = ? AND at < ? AND at > ?",
+                params![alert.kind.as_str(), alert.at, alert.at - TimeDelta::days(1)],
+            );
+            let since = last
+                .one(&mut *self.read().await?, |row| row.optional_time("at"))
+                .await?
+                .map_or(since, |last| last.min(since));
+            facts["since"] = json!(since);
             facts["users"] = self.refusal_summary(since).await?.paying_users.into();
         }
         let zone = self.config().await?.settings.timezone;

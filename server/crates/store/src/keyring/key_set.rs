@@ -53,12 +53,14 @@ impl KeySet {
 
     /// The keys with this id. It is an error, not an empty list, if there may be one that we could not fetch.
     pub async fn find(self: &Arc<Self>, id: Option<&str>) -> Result<Vec<Arc<PublicKey>>, String> {
-        let (known, is_due, seen) = {
+        let (known, is_due, is_doubtful, seen) = {
             let state = self.state.lock();
-            let is_stale = state.fetched_at.is_some_and(|at| at.elapsed() > FRESH_FOR);
-            (state.matching(id), is_stale && state.may_fetch(), state.next_fetch)
+            let age = state.fetched_at.map(|at| at.elapsed()).unwrap_or_default();
+            // After an idle spell the caller waits, since a key may have been withdrawn long ago.
+            let is_doubtful = age > 2 * FRESH_FOR && state.failure.is_none();
+            (state.matching(id), age > FRESH_FOR && state.may_fetch(), is_doubtful, state.next_fetch)
         };
-        if !known.is_empty() {
+        if !known.is_empty() && !is_doubtful {
             if is_due {
                 tokio::spawn(self.clone().refresh(seen));
             }

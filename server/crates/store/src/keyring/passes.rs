@@ -116,7 +116,7 @@ impl Keyring {
             Some(_) => return Err(Refusal::NoCredential),
             None => Some(config.visitors.plan.as_ref().ok_or(Refusal::NoCredential)?.to_string()),
         };
-        let claims = Claims { plan, ..Claims::default() };
+        let claims = Claims { plan, feature: session.feature, ..Claims::default() };
         let pass = Pass { user: session.user, claims, scope: session.scope, expires_at: session.expires_at };
         Ok((pass, session.key_id.unwrap_or_default()))
     }

@@ -4,7 +4,7 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use chrono::TimeDelta;
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
-use spendgate_domain::{config::TokenScope, period::Timestamp, user::UserId};
+use spendgate_domain::{config::TokenScope, input::Slug, period::Timestamp, user::UserId};
 
 use super::Keyring;
 use crate::Result;
@@ -19,6 +19,7 @@ pub(super) struct Contents {
     pub expires_at: Timestamp,
     /// The service key that made it, whose revocation ends it. A visitor's has none.
     pub key_id: Option<String>,
+    pub feature: Option<Slug>,
 }
 
 #[derive(Serialize)]
@@ -33,10 +34,11 @@ impl Keyring {
         key_id: Option<&str>,
         user: UserId,
         scope: TokenScope,
+        feature: Option<Slug>,
         seconds: u32,
     ) -> Result<Session> {
         let expires_at = self.database.clock.now() + TimeDelta::seconds(seconds.into());
-        let contents = Contents { user, scope, expires_at, key_id: key_id.map(String::from) };
+        let contents = Contents { user, scope, expires_at, feature, key_id: key_id.map(String::from) };
         let sealed = self.vault.seal(&serde_json::to_string(&contents)?, PURPOSE)?;
         Ok(Session {
             token: format!("{SESSION_PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(sealed)),

@@ -1,18 +1,20 @@
 //! The ledger's memory: the tables with the journal applied.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use spendgate_domain::{
-    meter::{Counter, Meter},
+    action::Action,
+    input::Slug,
+    meter::{Cost, Counter, Meter},
     period::{PerPeriod, Period, Timestamp, Zone},
-    rate::Bucket,
-    user::{Account, UserId},
+    settlement::Settlement,
+    user::{Account, FeatureUse, UserId},
 };
 use sqlx::AnyConnection;
 
 use super::{
-    entry::{CallId, Entry, Hold, Periods, decode, encode},
-    fold::{Refused, Unfolded},
+    entry::{CallId, Entry, Hold, Periods, Requests, decode, encode},
+    fold::{Delta, Refused, Unfolded},
     watcher::Raised,
 };
 use crate::{
@@ -33,6 +35,7 @@ pub(super) struct Books {
     pub accounts: HashMap<UserId, Cached>,
     pub totals: Meter,
     pub holds: HashMap<CallId, Hold>,
+    pub expiries: BTreeSet<(Timestamp, CallId)>,
     pub unfolded: Unfolded,
     pub raised: Raised,
     pub last_call: CallId,
@@ -50,6 +53,7 @@ impl Books {
             accounts: HashMap::new(),
             totals: accounts::load_totals(connection, now).await?,
             holds: HashMap::new(),
+            expiries: BTreeSet::new(),
             unfolded: Unfolded::default(),
             raised: Raised::default(),
             last_call: CallId(last_call),
@@ -60,7 +64,7 @@ impl Books {
             .all(connection, |row| decode(&row.get::<Vec<u8>>("record")?))
             .await?;
         books.load_accounts(connection, holds.iter().map(|hold| hold.user.clone()).collect(), now).await?;
-        holds.into_iter().for_each(|hold| books.open(hold, 0));
+        holds.into_iter().for_each(|hold| books.open(hold, Requests::default()));
         Ok(books)
     }
 
@@ -79,7 +83,9 @@ impl Books {
                 .all(connection, |row| decode(&row.get::<Vec<u8>>("entries")?))
                 .await?;
         let user_of = |entry: &Entry| match entry {
-            Entry::Held(Hold { user, .. }, _) | Entry::Paced(user, ..) => Some(user.clone()),
+            Entry::Held(Hold { user, .. }, ..)
+            | Entry::Corrected(Hold { user, .. }, ..)
+            | Entry::Paced(user, ..) => Some(user.clone()),
             Entry::Left(_) | Entry::Settled(..) => None,
         };
         let users = rows.iter().flatten().filter_map(user_of).collect();
@@ -144,6 +150,7 @@ impl Books {
             cached.account.grants = stored.account.grants;
             cached.account.reported_plan = stored.account.reported_plan;
             cached.account.reported_at = stored.account.reported_at;
+            cached.account.subscription = stored.account.subscription;
         }
         Ok(())
     }
@@ -151,71 +158,161 @@ impl Books {
     /// An entry about a hold that is not open changes nothing, so repeating one is harmless.
     pub fn apply(&mut self, entry: &Entry) {
         match entry {
-            Entry::Held(hold, bucket) => {
-                self.pace(&hold.user, hold.periods, *bucket, 1);
+            Entry::Held(hold, bucket, feature_bucket) => {
+                let Hold { user, periods, requests, .. } = hold;
+                let taken = |took: bool, bucket| Delta { requests: took.into(), bucket, ..Delta::default() };
+                self.unfolded.count(user, None, *periods, taken(requests.plan, *bucket));
+                if let Some(cached) = self.accounts.get_mut(user) {
+                    cached.account.bucket = *bucket;
+                }
+                if let Some(id) = &hold.feature {
+                    self.unfolded.count(user, Some(id), *periods, taken(requests.feature, *feature_bucket));
+                    if let Some(cached) = self.accounts.get_mut(user) {
+                        FeatureUse::among(&mut cached.account.features, id).bucket = *feature_bucket;
+                    }
+                }
+                if let Some(action) = &hold.action {
+                    self.keep_action(user, Action::clone(action));
+                }
                 self.unfolded.opened(hold.id);
-                self.open(hold.clone(), 1);
+                self.open(hold.clone(), *requests);
             }
-            Entry::Paced(user, periods, bucket) => self.pace(user, *periods, *bucket, 0),
+            Entry::Paced(user, periods, bucket) => {
+                if let Some(cached) = self.accounts.get_mut(user) {
+                    cached.account.bucket = *bucket;
+                }
+                self.unfolded.count(user, None, *periods, Delta { bucket: *bucket, ..Delta::default() });
+            }
             Entry::Left(id) => {
                 let Some(hold) = self.holds.get_mut(id).filter(|hold| hold.has_slot) else { return };
                 hold.has_slot = false;
                 self.unfolded.changed(*id);
                 if let Some(cached) = self.accounts.get_mut(&hold.user) {
-                    cached.account.running = cached.account.running.saturating_sub(1);
+                    change_running(&mut cached.account, hold, -1);
                 }
             }
             Entry::Settled(id, settlement) => {
-                let Some(hold) = self.holds.remove(id) else { return };
-                if let Some(cached) = self.count(&hold.user, hold.periods, |counter| {
-                    counter.release(hold.cost);
-                    counter.charge(settlement.cost);
-                    counter.requests = counter.requests.saturating_sub((!settlement.request_used).into());
-                }) {
+                let Some(mut hold) = self.holds.remove(id) else { return };
+                if let Some(at) = hold.expires_at {
+                    self.expiries.remove(&(at, *id));
+                }
+                if let Some(cached) = self.charge(&hold, hold.cost, Cost::default(), settlement) {
                     cached.open_holds = cached.open_holds.saturating_sub(1);
-                    cached.account.running = cached.account.running.saturating_sub(hold.has_slot.into());
+                    change_running(&mut cached.account, &hold, -i64::from(hold.has_slot));
+                    // They were erased while it ran.
+                    if !cached.has_row {
+                        (hold.user, hold.is_billed) = (UserId::erased(), false);
+                    }
                 }
                 self.unfolded.settled(hold, *settlement);
+            }
+            Entry::Corrected(hold, before, settlement) => {
+                self.charge(hold, Cost::default(), *before, settlement);
+                self.unfolded.corrected(hold.clone(), *before, *settlement);
             }
         }
     }
 
     /// Refusals skip the journal: they cost nothing, so a crash may lose the last moment's count.
-    pub fn refuse(&mut self, refused: Refused, paid: bool, periods: Periods) {
-        self.count(&refused.user, periods, |counter| counter.refused += 1);
-        self.unfolded.refused(refused, paid, periods);
+    pub fn refuse(&mut self, refused: Refused, feature: Option<&Slug>, paid: bool, periods: Periods) {
+        self.count(&refused.user, feature, periods, |counter, _| counter.refused += 1);
+        self.unfolded.refused(refused, feature, paid, periods);
     }
 
-    fn pace(&mut self, user: &UserId, periods: Periods, bucket: Bucket, requests: i64) {
-        if let Some(cached) = self.accounts.get_mut(user) {
-            cached.account.bucket = bucket;
-        }
-        self.unfolded.paced(user, periods, bucket, requests);
-    }
-
-    fn open(&mut self, hold: Hold, new_requests: u64) {
-        if let Some(cached) = self.count(&hold.user, hold.periods, |counter| {
-            counter.hold(hold.cost);
-            counter.requests += new_requests;
-        }) {
+    fn open(&mut self, hold: Hold, new: Requests) {
+        if let Some(cached) =
+            self.count(&hold.user, hold.feature.as_ref(), hold.periods, |counter, is_feature| {
+                counter.hold(hold.cost);
+                counter.requests += u64::from(if is_feature { new.feature } else { new.plan });
+            })
+        {
             cached.open_holds += 1;
-            cached.account.running += u64::from(hold.has_slot);
+            change_running(&mut cached.account, &hold, hold.has_slot.into());
         }
+        self.expiries.extend(hold.expires_at.map(|at| (at, hold.id)));
         self.last_call = self.last_call.max(hold.id);
         self.holds.insert(hold.id, hold);
     }
 
-    /// Changes the user's counters and everyone's.
+    /// Puts a settlement in place of what was `held`, or of what was charged `before`.
+    fn charge(
+        &mut self,
+        hold: &Hold,
+        held: Cost,
+        before: Cost,
+        settlement: &Settlement,
+    ) -> Option<&mut Cached> {
+        let back = if settlement.request_used { Requests::default() } else { self.give_back(hold) };
+        let change = |gives_back: bool| Delta {
+            requests: -i64::from(gives_back),
+            ..Delta::between(before, settlement.cost)
+        };
+        self.unfolded.count(&hold.user, None, hold.periods, change(back.plan));
+        if let Some(id) = &hold.feature {
+            self.unfolded.count(&hold.user, Some(id), hold.periods, change(back.feature));
+        }
+        self.count(&hold.user, hold.feature.as_ref(), hold.periods, |counter, is_feature| {
+            counter.release(held);
+            counter.refund(before);
+            counter.charge(settlement.cost);
+            counter.requests =
+                counter.requests.saturating_sub(u64::from(if is_feature { back.feature } else { back.plan }));
+        })
+    }
+
+    /// The requests that a failed call returns. One that later steps have relied on is kept.
+    fn give_back(&mut self, hold: &Hold) -> Requests {
+        let Some(then) = hold.action.as_deref().filter(|_| hold.requests.plan || hold.requests.feature)
+        else {
+            return hold.requests;
+        };
+        if self.accounts.get(&hold.user).and_then(|cached| cached.account.actions.get(then.key)) != Some(then)
+        {
+            return Requests::default();
+        }
+        // A retry must take them again.
+        let mut action = then.clone();
+        action.features.retain(|id| hold.feature.as_ref() != Some(id));
+        if hold.requests.plan {
+            action.calls = u64::MAX;
+        }
+        self.keep_action(&hold.user, action);
+        hold.requests
+    }
+
+    fn keep_action(&mut self, user: &UserId, action: Action) {
+        if let Some(cached) = self.accounts.get_mut(user) {
+            cached.account.actions.keep(action.clone());
+        }
+        self.unfolded.stepped(user, action);
+    }
+
+    /// Changes everyone's counters, the user's, and their feature's, of which `change` is told.
     fn count(
         &mut self,
         user: &UserId,
+        feature: Option<&Slug>,
         periods: Periods,
-        change: impl Fn(&mut Counter),
+        change: impl Fn(&mut Counter, bool),
     ) -> Option<&mut Cached> {
-        count_in(&mut self.totals, periods.everyone, &change);
+        count_in(&mut self.totals, periods.everyone, |counter| change(counter, false));
         let cached = self.accounts.get_mut(user)?;
-        count_in(&mut cached.account.meter, periods.own, &change);
+        count_in(&mut cached.account.meter, periods.own, |counter| change(counter, false));
+        if let Some(id) = feature {
+            count_in(
+                &mut FeatureUse::among(&mut cached.account.features, id).meter,
+                periods.own,
+                |counter| change(counter, true),
+            );
+        }
         Some(cached)
+    }
+}
+
+fn change_running(account: &mut Account, hold: &Hold, by: i64) {
+    account.running = account.running.saturating_add_signed(by);
+    if let Some(used) = hold.feature.as_ref().map(|id| FeatureUse::among(&mut account.features, id)) {
+        used.running = used.running.saturating_add_signed(by);
     }
 }
 

@@ -4,6 +4,7 @@ use std::{fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize, Serializer, de::DeserializeOwned};
 use spendgate_domain::{
+    action::Action,
     input::Slug,
     meter::Cost,
     period::{PerPeriod, Timestamp},
@@ -80,17 +81,34 @@ pub(super) struct Hold {
     pub cost: Cost,
     pub periods: Periods,
     pub has_slot: bool,
+    pub feature: Option<Slug>,
+    /// Whether it took a request from the plan, and from the feature. A later step of an action takes none.
+    pub requests: Requests,
+    /// As it stood with this call in it.
+    pub action: Option<Box<Action>>,
+    /// Only work that is not proxied has an expiry, and it outlives a restart.
+    pub expires_at: Option<Timestamp>,
+    /// Whether its usage goes to Stripe's meter.
+    pub is_billed: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Requests {
+    pub plan: bool,
+    pub feature: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Entry {
-    /// With the user's minute as it stands after this call.
-    Held(Hold, Bucket),
+    /// With the user's minute, and the feature's, as they stand after this call.
+    Held(Hold, Bucket, Bucket),
     /// The client has gone, though the call runs on.
     Left(CallId),
     Settled(CallId, Settlement),
     /// A free call, which takes only from the minute.
     Paced(UserId, Periods, Bucket),
+    /// A hold that had expired at this cost has been ended after all.
+    Corrected(Hold, Cost, Settlement),
 }
 
 pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {

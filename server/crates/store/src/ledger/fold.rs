@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use spendgate_domain::{
-    money::Usd,
+    action::Action,
+    input::Slug,
+    meter::Cost,
     period::{PerPeriod, Period, Timestamp, Zone},
     rate::Bucket,
-    refusal::Code,
+    refusal::{Code, Refusal},
     settlement::Settlement,
     user::UserId,
 };
@@ -20,30 +22,66 @@ use crate::{
     sql::{Param, insert_rows, params, piece_sizes, sql},
 };
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Refused {
-    pub minute: Timestamp,
-    pub user: UserId,
-    pub code: Code,
-    pub limit_name: &'static str,
+macro_rules! add_to_counter {
+    () => {
+        " DO UPDATE SET requests = old.requests + excluded.requests, tokens = old.tokens + excluded.tokens,
+            usd = old.usd + excluded.usd, refused = old.refused + excluded.refused,
+            rate_level = CASE WHEN excluded.rate_at > 0 THEN excluded.rate_level ELSE old.rate_level END,
+            rate_at = CASE WHEN excluded.rate_at > 0 THEN excluded.rate_at ELSE old.rate_at END"
+    };
 }
 
-/// What to add to a counter.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Refused {
+    /// The start of the minute or hour that it is tallied under.
+    at: Timestamp,
+    pub user: UserId,
+    code: Code,
+    feature: Option<Slug>,
+    limit: &'static str,
+}
+
+impl Refused {
+    pub fn new(user: &UserId, refusal: &Refusal, now: Timestamp, tally_ms: i64) -> Self {
+        let at = Timestamp(now.0 - now.0.rem_euclid(tally_ms));
+        Self {
+            at,
+            user: user.clone(),
+            code: refusal.code(),
+            feature: refusal.feature().cloned(),
+            limit: refusal.limit_name(),
+        }
+    }
+
+    fn limit_name(&self) -> String {
+        self.feature.as_ref().map_or(self.limit.into(), |feature| format!("{feature}/{}", self.limit))
+    }
+}
+
+/// What to add to a counter. It is negative where something from before the last fold is given back.
 #[derive(Clone, Copy, Default)]
-struct Delta {
-    /// Negative when a request from before the last fold is given back.
-    requests: i64,
-    tokens: u64,
-    usd: Usd,
-    refused: u64,
-    bucket: Bucket,
+pub(super) struct Delta {
+    pub requests: i64,
+    pub tokens: i64,
+    pub nanos: i64,
+    pub refused: u64,
+    pub bucket: Bucket,
 }
 
 impl Delta {
+    pub fn between(before: Cost, after: Cost) -> Self {
+        let rise = |from: u64, to: u64| to.checked_signed_diff(from).unwrap_or(i64::MAX);
+        Self {
+            tokens: rise(before.tokens(), after.tokens()),
+            nanos: rise(before.usd.nanos(), after.usd.nanos()),
+            ..Self::default()
+        }
+    }
+
     fn add(&mut self, other: Self) {
         self.requests += other.requests;
         self.tokens = self.tokens.saturating_add(other.tokens);
-        self.usd += other.usd;
+        self.nanos = self.nanos.saturating_add(other.nanos);
         self.refused += other.refused;
         if other.bucket.at >= self.bucket.at {
             self.bucket = other.bucket;
@@ -51,17 +89,24 @@ impl Delta {
     }
 }
 
+/// A user, or everyone, and a feature, or all of their calls.
+type Subject = (Option<UserId>, Option<Slug>);
+
 #[derive(Default)]
 pub(super) struct Unfolded {
-    /// `None` is everyone.
-    counters: HashMap<(Option<UserId>, PerPeriod<Timestamp>), Delta>,
+    counters: HashMap<(Subject, PerPeriod<Timestamp>), Delta>,
     /// Open holds that have no row yet.
     new_holds: HashSet<CallId>,
     /// Holds whose row is out of date.
     stale_holds: HashSet<CallId>,
     calls: Vec<(Hold, Settlement)>,
+    /// With what each was charged before.
+    corrections: Vec<(Hold, Cost, Settlement)>,
+    actions: HashMap<(UserId, i64), Action>,
     /// How many, and whether the user was on a paid plan.
     refusals: HashMap<Refused, (u64, bool)>,
+    /// By plan.
+    waivers: HashMap<(Slug, Refused), u64>,
 }
 
 impl Unfolded {
@@ -72,10 +117,6 @@ impl Unfolded {
     /// Roughly how many rows a fold would write.
     pub fn size(&self) -> usize {
         self.calls.len() + self.new_holds.len() + self.refusals.len()
-    }
-
-    pub fn paced(&mut self, user: &UserId, periods: Periods, bucket: Bucket, requests: i64) {
-        self.count(user, periods, Delta { requests, bucket, ..Delta::default() });
     }
 
     pub fn opened(&mut self, id: CallId) {
@@ -89,28 +130,36 @@ impl Unfolded {
     }
 
     pub fn settled(&mut self, hold: Hold, settlement: Settlement) {
-        let (requests, cost) = (-i64::from(!settlement.request_used), settlement.cost);
-        self.count(
-            &hold.user,
-            hold.periods,
-            Delta { requests, tokens: cost.tokens(), usd: cost.usd, ..Delta::default() },
-        );
         if !self.new_holds.remove(&hold.id) {
             self.stale_holds.insert(hold.id);
         }
         self.calls.push((hold, settlement));
     }
 
-    pub fn refused(&mut self, refused: Refused, paid: bool, periods: Periods) {
-        self.count(&refused.user, periods, Delta { refused: 1, ..Delta::default() });
+    pub fn corrected(&mut self, hold: Hold, before: Cost, settlement: Settlement) {
+        self.corrections.push((hold, before, settlement));
+    }
+
+    pub fn stepped(&mut self, user: &UserId, action: Action) {
+        self.actions.insert((user.clone(), action.key), action);
+    }
+
+    pub fn refused(&mut self, refused: Refused, feature: Option<&Slug>, paid: bool, periods: Periods) {
+        for feature in std::iter::once(None).chain(feature.map(Some)) {
+            self.count(&refused.user, feature, periods, Delta { refused: 1, ..Delta::default() });
+        }
         let tally = self.refusals.entry(refused).or_default();
         *tally = (tally.0 + 1, paid);
     }
 
-    fn count(&mut self, user: &UserId, periods: Periods, delta: Delta) {
-        self.counters.entry((Some(user.clone()), periods.own)).or_default().add(delta);
+    pub fn waived(&mut self, plan: &Slug, refused: Refused) {
+        *self.waivers.entry((plan.clone(), refused)).or_default() += 1;
+    }
+
+    pub fn count(&mut self, user: &UserId, feature: Option<&Slug>, periods: Periods, delta: Delta) {
+        self.counters.entry(((Some(user.clone()), feature.cloned()), periods.own)).or_default().add(delta);
         self.counters
-            .entry((None, periods.everyone))
+            .entry(((None, feature.cloned()), periods.everyone))
             .or_default()
             .add(Delta { bucket: Bucket::default(), ..delta });
     }
@@ -125,6 +174,8 @@ impl Unfolded {
         self.write_calls(connection).await?;
         self.write_counters(connection).await?;
         self.write_spend(connection, zone).await?;
+        self.write_unbilled(connection).await?;
+        self.write_actions(connection).await?;
         self.write_refusals(connection).await
     }
 
@@ -134,8 +185,17 @@ impl Unfolded {
             sql("DELETE FROM holds WHERE id IN", []).tuple(stale.by_ref().take(size)).run(connection).await?;
         }
         let row = |hold: &Hold| {
-            let Hold { id, at, user, plan, model, cost, .. } = hold;
-            Ok(params![*id, *at, user.as_str(), plan.as_str(), &**model, cost.usd, encode(hold)?])
+            let Hold { id, at, user, plan, model, feature, cost, .. } = hold;
+            Ok(params![
+                *id,
+                *at,
+                user.as_str(),
+                plan.as_str(),
+                &**model,
+                feature.as_ref(),
+                cost.usd,
+                encode(hold)?
+            ])
         };
         let rows = self
             .new_holds
@@ -145,7 +205,7 @@ impl Unfolded {
             .collect::<Result<_>>()?;
         insert_rows(
             connection,
-            "INSERT INTO holds (id, at, user_id, plan, model, usd, record) VALUES",
+            "INSERT INTO holds (id, at, user_id, plan, model, feature, usd, record) VALUES",
             rows,
             "",
         )
@@ -161,6 +221,7 @@ impl Unfolded {
                     hold.user.as_str(),
                     hold.plan.as_str(),
                     &*hold.model,
+                    hold.feature.as_ref(),
                     outcome.as_str(),
                     Param::Int(provider_status.map(i64::from)),
                     cost.input_tokens,
@@ -170,84 +231,170 @@ impl Unfolded {
                 ]
             };
         let head = "INSERT INTO calls
-            (id, at, user_id, plan, model, outcome, provider_status, input_tokens, output_tokens, usd, estimated) VALUES";
-        insert_rows(connection, head, self.calls.iter().map(row).collect(), "").await
+            (id, at, user_id, plan, model, feature, outcome, provider_status, input_tokens, output_tokens, usd, estimated) VALUES";
+        insert_rows(connection, head, self.calls.iter().map(row).collect(), "").await?;
+        for (hold, _, Settlement { outcome, cost, .. }) in &self.corrections {
+            let update = "UPDATE calls SET outcome = ?, input_tokens = ?, output_tokens = ?, usd = ?, estimated = 0 WHERE id = ?";
+            sql(update, params![outcome.as_str(), cost.input_tokens, cost.output_tokens, cost.usd, hold.id])
+                .run(connection)
+                .await?;
+        }
+        Ok(())
     }
 
     async fn write_counters(&self, connection: &mut AnyConnection) -> Result<()> {
         // In the table's own order, and with each key once, as a multi-row upsert requires.
         let mut merged = BTreeMap::<_, Delta>::new();
-        for ((user, ends), delta) in &self.counters {
+        for (((user, feature), ends), delta) in &self.counters {
             for &period in Period::ALL {
                 let user = user.as_ref().map_or(EVERYONE, UserId::as_str);
-                merged.entry((period, ends[period], user)).or_default().add(*delta);
+                merged.entry((period, ends[period], user, feature.as_ref())).or_default().add(*delta);
             }
         }
         let plans: HashMap<_, _> =
             self.calls.iter().map(|(hold, _)| (hold.user.as_str(), hold.plan.as_str())).collect();
-        let row = |((period, ends_at, user), delta): ((Period, Timestamp, &str), Delta)| {
-            let Delta { requests, tokens, usd, refused, bucket } = delta;
-            params![
+        let (mut overall, mut by_feature) = (Vec::with_capacity(merged.len()), Vec::new());
+        for ((period, ends_at, user, feature), Delta { requests, tokens, nanos, refused, bucket }) in merged {
+            let (rows, label) = match feature {
+                Some(feature) => (&mut by_feature, feature.as_str()),
+                None => (&mut overall, plans.get(user).copied().unwrap_or_default()),
+            };
+            rows.push(params![
                 period.as_str(),
                 ends_at,
                 user,
                 requests,
                 tokens,
-                usd,
+                nanos,
                 refused,
                 bucket.level,
                 bucket.at,
-                plans.get(user).copied().unwrap_or_default()
-            ]
-        };
-        let rows = merged.into_iter().map(row).collect();
-        let head = "INSERT INTO counters
-            (period, ends_at, user_id, requests, tokens, usd, refused, rate_level, rate_at, plan) VALUES";
-        let tail = "ON CONFLICT (period, ends_at, user_id) DO UPDATE SET
-            requests = counters.requests + excluded.requests,
-            tokens = counters.tokens + excluded.tokens,
-            usd = counters.usd + excluded.usd,
-            refused = counters.refused + excluded.refused,
-            plan = CASE WHEN excluded.plan <> '' THEN excluded.plan ELSE counters.plan END,
-            rate_level = CASE WHEN excluded.rate_at > 0 THEN excluded.rate_level ELSE counters.rate_level END,
-            rate_at = CASE WHEN excluded.rate_at > 0 THEN excluded.rate_at ELSE counters.rate_at END";
-        insert_rows(connection, head, rows, tail).await
+                label
+            ]);
+        }
+        let head = "INSERT INTO counters AS old (period, ends_at, user_id, requests, tokens, usd, refused, rate_level, rate_at, plan) VALUES";
+        let tail = concat!(
+            "ON CONFLICT (period, ends_at, user_id)",
+            add_to_counter!(),
+            ", plan = CASE WHEN excluded.plan <> '' THEN excluded.plan ELSE old.plan END"
+        );
+        insert_rows(connection, head, overall, tail).await?;
+        let head = "INSERT INTO feature_counters AS old (period, ends_at, user_id, requests, tokens, usd, refused, rate_level, rate_at, feature) VALUES";
+        insert_rows(
+            connection,
+            head,
+            by_feature,
+            concat!("ON CONFLICT (user_id, ends_at, period, feature)", add_to_counter!()),
+        )
+        .await
     }
 
     async fn write_spend(&self, connection: &mut AnyConnection, zone: Zone) -> Result<()> {
+        let new = self
+            .calls
+            .iter()
+            .map(|(hold, end)| (hold, Delta { requests: 1, ..Delta::between(Cost::default(), end.cost) }));
+        let corrected =
+            self.corrections.iter().map(|(hold, before, end)| (hold, Delta::between(*before, end.cost)));
         let mut merged = BTreeMap::<_, Delta>::new();
-        for (hold, Settlement { cost, .. }) in &self.calls {
-            let delta = Delta { requests: 1, tokens: cost.tokens(), usd: cost.usd, ..Delta::default() };
+        for (hold, delta) in new.chain(corrected) {
+            let labels = (hold.plan.as_str(), &*hold.model, hold.feature.as_ref().map_or("", Slug::as_str));
             for span in Span::ALL {
-                merged
-                    .entry((*span, span.start(zone, hold.at), hold.plan.as_str(), &*hold.model))
-                    .or_default()
-                    .add(delta);
+                merged.entry((*span, span.start(zone, hold.at), labels)).or_default().add(delta);
             }
         }
         let mut rows = Vec::new();
-        for ((span, starts, plan, model), delta) in merged {
-            rows.push(params![span.as_str(), starts, plan, model, delta.requests, delta.tokens, delta.usd]);
+        for ((span, starts, (plan, model, feature)), delta) in merged {
+            rows.push(params![
+                span.as_str(),
+                starts,
+                plan,
+                model,
+                feature,
+                delta.requests,
+                delta.tokens,
+                delta.nanos
+            ]);
         }
-        let tail = "ON CONFLICT (span, starts, plan, model) DO UPDATE SET
+        let head = "INSERT INTO spend (span, starts, plan, model, feature, calls, tokens, usd) VALUES";
+        let tail = "ON CONFLICT (span, starts, plan, model, feature) DO UPDATE SET
             calls = spend.calls + excluded.calls, tokens = spend.tokens + excluded.tokens, usd = spend.usd + excluded.usd";
+        insert_rows(connection, head, rows, tail).await
+    }
+
+    /// A customer is never billed for an estimate.
+    async fn write_unbilled(&self, connection: &mut AnyConnection) -> Result<()> {
+        let ended = self
+            .calls
+            .iter()
+            .map(|(hold, end)| (hold, end))
+            .chain(self.corrections.iter().map(|(hold, _, end)| (hold, end)));
+        let mut merged = BTreeMap::<_, Delta>::new();
+        for (hold, end) in ended.filter(|(hold, end)| hold.is_billed && end.request_used && !end.estimated) {
+            let delta =
+                Delta { requests: hold.requests.plan.into(), ..Delta::between(Cost::default(), end.cost) };
+            merged.entry(hold.user.as_str()).or_default().add(delta);
+        }
+        let rows = merged
+            .into_iter()
+            .map(|(user, delta)| params![user, delta.requests, delta.tokens, delta.nanos])
+            .collect();
+        let tail = "ON CONFLICT (user_id) DO UPDATE SET
+            requests = old.requests + excluded.requests, tokens = old.tokens + excluded.tokens, usd = old.usd + excluded.usd";
         insert_rows(
             connection,
-            "INSERT INTO spend (span, starts, plan, model, calls, tokens, usd) VALUES",
+            "INSERT INTO unbilled AS old (user_id, requests, tokens, usd) VALUES",
             rows,
             tail,
         )
         .await
     }
 
+    async fn write_actions(&self, connection: &mut AnyConnection) -> Result<()> {
+        let mut rows = Vec::new();
+        for ((user, key), action) in &self.actions {
+            rows.push(params![user.as_str(), *key, action.started_at, serde_json::to_string(action)?]);
+        }
+        let tail = "ON CONFLICT (user_id, key) DO UPDATE SET started_at = excluded.started_at, record = excluded.record";
+        insert_rows(connection, "INSERT INTO actions (user_id, key, started_at, record) VALUES", rows, tail)
+            .await
+    }
+
     async fn write_refusals(&self, connection: &mut AnyConnection) -> Result<()> {
         let mut rows = Vec::new();
-        for (Refused { minute, user, code, limit_name }, (count, paid)) in &self.refusals {
-            rows.push(params![*minute, user.as_str(), code.as_str(), *limit_name, *paid, *count]);
+        for (refused, (count, paid)) in &self.refusals {
+            rows.push(params![
+                refused.at,
+                refused.user.as_str(),
+                refused.code.as_str(),
+                refused.limit_name(),
+                *paid,
+                *count
+            ]);
         }
         let head = "INSERT INTO refusals (minute, user_id, code, limit_name, paid, count) VALUES";
         let tail = "ON CONFLICT (minute, user_id, code, limit_name) DO UPDATE SET
             count = refusals.count + excluded.count, paid = excluded.paid";
-        insert_rows(connection, head, rows, tail).await
+        insert_rows(connection, head, rows, tail).await?;
+
+        let mut rows = Vec::new();
+        for ((plan, waived), count) in &self.waivers {
+            rows.push(params![
+                plan.as_str(),
+                waived.at,
+                waived.user.as_str(),
+                waived.code.as_str(),
+                waived.limit_name(),
+                *count
+            ]);
+        }
+        let tail = "ON CONFLICT (plan, hour, user_id, code, limit_name) DO UPDATE SET count = waivers.count + excluded.count";
+        insert_rows(
+            connection,
+            "INSERT INTO waivers (plan, hour, user_id, code, limit_name, count) VALUES",
+            rows,
+            tail,
+        )
+        .await
     }
 }

@@ -7,6 +7,7 @@
 mod batch;
 mod books;
 mod entry;
+mod external;
 mod fold;
 mod snapshot;
 mod task;
@@ -18,6 +19,7 @@ mod watcher;
 use std::{sync::Arc, time::Duration};
 
 pub use entry::CallId;
+pub use external::{HoldView, Objection, Step};
 use secrecy::SecretString;
 use spendgate_domain::{
     admission::{Call, Permit},
@@ -94,6 +96,12 @@ enum Request {
         voice: Voice,
         reply: oneshot::Sender<Result<Enquiry, Refusal>>,
     },
+    Step {
+        caller: Caller,
+        name: String,
+        step: Step,
+        reply: oneshot::Sender<Result<HoldView, Objection>>,
+    },
     Flush {
         reply: oneshot::Sender<()>,
     },
@@ -133,6 +141,13 @@ impl Ledger {
 
     pub async fn enquire(&self, caller: Caller, voice: Voice) -> Result<Enquiry, Refusal> {
         self.ask(|reply| Request::Enquire { caller, voice, reply }).await.unwrap_or(Err(Refusal::Unavailable))
+    }
+
+    /// Opens or ends a hold for work that is not proxied.
+    pub async fn step(&self, caller: Caller, name: String, step: Step) -> Result<HoldView, Objection> {
+        self.ask(|reply| Request::Step { caller, name, step, reply })
+            .await
+            .unwrap_or(Err(Refusal::Unavailable.into()))
     }
 
     /// Brings the tables up to date. It always writes, so `true` also means that the ledger can be written.

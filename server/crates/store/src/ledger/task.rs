@@ -17,7 +17,7 @@ use super::{
     Admitted, Decision, Granted, Queued, Request, Ticket,
     batch::{Answer, Batch, Rows},
     books::Books,
-    entry::Entry,
+    entry::{Entry, Hold},
     snapshot::{Edited, Snapshot},
 };
 use crate::{Result, Vault, database::Database, keyring::Keyring, sql::sql};
@@ -79,8 +79,12 @@ impl Task {
         let mut books = task.catch_up(&mut tx, now).await?;
 
         let charge_in_full = |cost| Settlement::whole_hold(Outcome::Interrupted, cost, false);
-        let orphans: Vec<_> =
-            books.holds.values().map(|hold| Entry::Settled(hold.id, charge_in_full(hold.cost))).collect();
+        let orphans: Vec<_> = books
+            .holds
+            .values()
+            .filter(|hold| hold.expires_at.is_none())
+            .map(|hold| Entry::Settled(hold.id, charge_in_full(hold.cost)))
+            .collect();
         let (snapshot, keyring, entries) = (&task.snapshot, &*task.keyring, &mut Vec::new());
         let mut batch = Batch { books: &mut books, snapshot, keyring, now, entries, rows: Rows::default() };
         orphans.iter().for_each(|entry| {
@@ -103,7 +107,11 @@ impl Task {
     pub async fn run(mut self, mut queue: mpsc::UnboundedReceiver<Queued>) {
         let (mut waiting, mut fold_at) = (Vec::new(), None);
         loop {
-            let wake_at = if self.failing { Some(Instant::now() + RETRY_AFTER) } else { fold_at };
+            let wake_at = if self.failing {
+                Some(Instant::now() + RETRY_AFTER)
+            } else {
+                fold_at.or_else(|| self.next_expiry())
+            };
             let arrivals = queue.recv_many(&mut waiting, LARGEST_BATCH);
             let arrived = match wake_at {
                 Some(deadline) => timeout_at(deadline, arrivals).await.ok(),
@@ -122,6 +130,17 @@ impl Task {
             fold_at =
                 is_behind.then(|| fold_at.filter(|_| !fold).unwrap_or_else(|| Instant::now() + FOLD_AFTER));
         }
+    }
+
+    /// Looked at again every few seconds, in case the clock has been set.
+    fn next_expiry(&self) -> Option<Instant> {
+        let (at, _) = self.books.as_ref()?.expiries.first()?;
+        Some(
+            Instant::now()
+                + Duration::from_millis(
+                    (at.0 - self.database.clock.now().0).clamp(1, 10_000).cast_unsigned(),
+                ),
+        )
     }
 
     /// Answers what is waiting. If that fails, only what must be retried is left in it.
@@ -144,7 +163,8 @@ impl Task {
                 waiting.retain(|queued| matches!(queued.request, Request::Record { .. }));
                 // The commit may have succeeded unseen. These calls are not forwarded, so release them by id.
                 waiting.extend(entries.iter().filter_map(|entry| {
-                    let Entry::Held(hold, _) = entry else { return None };
+                    // A named hold stays, since the app will repeat its step.
+                    let Entry::Held(hold @ Hold { expires_at: None, .. }, ..) = entry else { return None };
                     let entry = Entry::Settled(hold.id, Settlement::free(Outcome::NotSent));
                     Some(Queued {
                         request: Request::Record { entry, items: Vec::new(), reply: None },
@@ -166,7 +186,9 @@ impl Task {
         let mut books = self.catch_up(&mut tx, now).await?;
 
         let callers = waiting.iter().filter_map(|queued| match &queued.request {
-            Request::Admit { caller, .. } | Request::Enquire { caller, .. } => Some(caller.user.clone()),
+            Request::Admit { caller, .. }
+            | Request::Enquire { caller, .. }
+            | Request::Step { caller, .. } => Some(caller.user.clone()),
             Request::Flush { .. } | Request::Record { .. } => None,
         });
         let callers = callers.collect();
@@ -174,6 +196,12 @@ impl Task {
 
         let (snapshot, keyring) = (&self.snapshot, &*self.keyring);
         let mut batch = Batch { books: &mut books, snapshot, keyring, now, entries, rows: Rows::default() };
+        for queued in waiting {
+            if let Request::Step { caller, name, .. } = &queued.request {
+                batch.rows.named.load(&mut tx, &caller.user, name).await?;
+            }
+        }
+        batch.expire();
         let answers = waiting.iter().map(|queued| batch.answer(&queued.request)).collect();
         let rows = batch.rows;
         rows.write(&mut tx, &mut books, &snapshot.config, now).await?;
@@ -224,6 +252,7 @@ impl Task {
                 }));
             }
             (Request::Enquire { reply, .. }, Answer::Enquiry(enquiry)) => drop(reply.send(enquiry)),
+            (Request::Step { reply, .. }, Answer::Step(outcome)) => drop(reply.send(outcome)),
             (Request::Flush { reply } | Request::Record { reply: Some(reply), .. }, _) => {
                 let _ = reply.send(());
             }

@@ -93,7 +93,10 @@ impl Noticed {
         if self.new_users {
             self.alerts.extend(signup_wave(connection, &watch, &books.raised).await?);
         }
-        for alert in self.alerts {
+        let is_erased = |user| books.accounts.get(user).is_some_and(|cached| !cached.has_row);
+        let alerts: Vec<_> =
+            self.alerts.iter().filter(|alert| !alert.user.as_ref().is_some_and(is_erased)).cloned().collect();
+        for alert in alerts {
             if !config.alert_rules.off.contains(&alert.kind) && books.raised.is_news(&alert) {
                 alerts::raise(connection, config, &alert, now).await?;
                 if books.raised.0.len() >= MOST_REMEMBERED {

@@ -1,0 +1,196 @@
+//! Holds for work that is not proxied. The app names each one, so that repeating a step changes nothing.
+
+use std::collections::HashMap;
+
+use chrono::TimeDelta;
+use serde::{Deserialize, Serialize};
+use spendgate_domain::{
+    meter::Cost,
+    money::Usd,
+    period::Timestamp,
+    refusal::Refusal,
+    settlement::{Outcome, Settlement},
+    user::UserId,
+};
+use sqlx::AnyConnection;
+
+use super::{
+    CallId, Caller,
+    batch::{Batch, Context},
+    entry::{Entry, Hold, decode, encode},
+};
+use crate::{
+    Result,
+    sql::{params, sql},
+};
+
+/// What such calls are listed under.
+const MODEL: &str = "external";
+
+#[derive(Clone, Copy, Debug)]
+pub enum Step {
+    Open { cost: Cost, seconds: u32 },
+    Settle(Cost),
+    Cancel,
+}
+
+#[derive(Debug)]
+pub enum Objection {
+    Refused(Refusal),
+    NotFound,
+    Conflict(&'static str),
+}
+
+impl From<Refusal> for Objection {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct HoldView {
+    pub id: String,
+    pub call_id: CallId,
+    pub state: &'static str,
+    /// What is held, or what was charged.
+    pub usd: Usd,
+    pub tokens: u64,
+    pub expires_at: Option<Timestamp>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Named {
+    hold: Hold,
+    /// The app's last word. Expiry is not one.
+    ending: Option<Settlement>,
+    /// What the list of calls has it costing, which an operator may have adjusted.
+    #[serde(skip)]
+    charged: Option<Cost>,
+    #[serde(skip)]
+    is_changed: bool,
+}
+
+/// The named holds that one batch touches.
+#[derive(Default)]
+pub(super) struct NamedHolds(HashMap<(UserId, String), Named>);
+
+impl NamedHolds {
+    pub async fn load(&mut self, connection: &mut AnyConnection, user: &UserId, name: &str) -> Result<()> {
+        let find = "SELECT record, calls.usd, input_tokens, output_tokens FROM named_holds
+            LEFT JOIN calls ON calls.id = call_id WHERE named_holds.user_id = ? AND name = ?";
+        let found = sql(find, params![user.as_str(), name]).first(connection, |row| {
+            let cost = Cost {
+                usd: row.usd("usd")?,
+                input_tokens: row.count("input_tokens")?,
+                output_tokens: row.count("output_tokens")?,
+            };
+            let charged = row.get::<Option<i64>>("usd")?.map(|_| cost);
+            Ok(Named { charged, ..decode(&row.get::<Vec<u8>>("record")?)? })
+        });
+        self.0.extend(found.await?.map(|named| ((user.clone(), name.into()), named)));
+        Ok(())
+    }
+
+    pub async fn write(self, connection: &mut AnyConnection) -> Result<()> {
+        for ((user, name), named) in self.0.iter().filter(|(_, named)| named.is_changed) {
+            let upsert =
+                "INSERT INTO named_holds (user_id, name, call_id, expires_at, record) VALUES (?, ?, ?, ?, ?)
+                ON CONFLICT (user_id, name) DO UPDATE SET record = excluded.record";
+            let row = params![user.as_str(), &**name, named.hold.id, named.hold.expires_at, encode(named)?];
+            sql(upsert, row).run(connection).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Batch<'_> {
+    pub(super) fn step(&mut self, caller: &Caller, name: &str, step: Step) -> Result<HoldView, Objection> {
+        if self.keyring.is_revoked(&caller.key_id) {
+            return Err(Refusal::NoCredential.into());
+        }
+        let key = (caller.user.clone(), name.to_owned());
+        let mut named = match (self.rows.named.0.remove(&key), step) {
+            (Some(named), _) => named,
+            (None, Step::Open { cost, seconds }) => self.open(caller, cost, seconds)?,
+            (None, _) => return Err(Objection::NotFound),
+        };
+        let done = match step {
+            Step::Open { cost, seconds } => {
+                let Hold { at, expires_at, feature, .. } = &named.hold;
+                let is_repeat = (named.hold.cost, *expires_at, feature)
+                    == (cost, Some(*at + TimeDelta::seconds(seconds.into())), &caller.claims.feature);
+                if is_repeat {
+                    Ok(())
+                } else {
+                    Err(Objection::Conflict("This id is already a hold with other values."))
+                }
+            }
+            Step::Settle(cost) => {
+                self.end(&mut named, Settlement { cost, request_used: true, ..Settlement::free(Outcome::Ok) })
+            }
+            Step::Cancel => self.end(&mut named, Settlement::free(Outcome::Cancelled)),
+        };
+        let (state, cost) = match named.ending {
+            Some(Settlement { outcome: Outcome::Ok, cost, .. }) => ("settled", cost),
+            Some(ending) => ("cancelled", ending.cost),
+            None => (
+                if self.books.holds.contains_key(&named.hold.id) { "open" } else { "expired" },
+                named.hold.cost,
+            ),
+        };
+        let Hold { id: call_id, expires_at, .. } = named.hold;
+        self.rows.named.0.insert(key, named);
+        done.map(|()| HoldView {
+            id: name.into(),
+            call_id,
+            state,
+            usd: cost.usd,
+            tokens: cost.tokens(),
+            expires_at,
+        })
+    }
+
+    /// Charges in full each hold whose time is up.
+    pub(super) fn expire(&mut self) {
+        while let Some((_, id)) = self.books.expiries.first().copied().filter(|(at, _)| *at <= self.now) {
+            self.books.expiries.pop_first();
+            if let Some(hold) = self.books.holds.get(&id) {
+                self.settle(id, Settlement::whole_hold(Outcome::Expired, hold.cost, false), &[]);
+            }
+        }
+    }
+
+    fn open(&mut self, caller: &Caller, cost: Cost, seconds: u32) -> Result<Named, Refusal> {
+        let room = self.check_room_for_feature(caller);
+        let situation = self.situation(caller, true)?;
+        let (verdict, context) =
+            (room.and_then(|()| situation.reserve(cost)), Context::of(&situation, caller));
+        self.note(caller, &context, verdict.as_ref());
+        let reservation = verdict?;
+        let expires_at = Some(self.now + TimeDelta::seconds(seconds.into()));
+        let hold = Hold { expires_at, ..self.new_hold(caller, context, MODEL.into(), cost, &reservation) };
+        self.record(Entry::Held(hold.clone(), reservation.bucket, reservation.feature_bucket));
+        Ok(Named { hold, ending: None, charged: None, is_changed: true })
+    }
+
+    fn end(&mut self, named: &mut Named, ending: Settlement) -> Result<(), Objection> {
+        match named.ending {
+            Some(before) if before == ending => return Ok(()),
+            Some(Settlement { outcome: Outcome::Ok, .. }) => {
+                return Err(Objection::Conflict("This hold is already settled."));
+            }
+            Some(_) => return Err(Objection::Conflict("This hold is already cancelled.")),
+            None if self.books.holds.contains_key(&named.hold.id) => self.settle(named.hold.id, ending, &[]),
+            None => {
+                self.review(&named.hold, &ending);
+                self.record(Entry::Corrected(
+                    named.hold.clone(),
+                    named.charged.unwrap_or(named.hold.cost),
+                    ending,
+                ));
+            }
+        }
+        (named.ending, named.is_changed) = (Some(ending), true);
+        Ok(())
+    }
+}
