@@ -68,6 +68,11 @@ const STORIES = {
     change(user, "updated", START + DAY, {}),
     change(user, "deleted", START + DAY, { status: "canceled", ended_at: START + DAY }),
   ]],
+  "set to cancel and resumed, in one second": ["pro", (user) => [
+    subscribe(user),
+    change(user, "updated", START + DAY, { cancel_at: START + 2 * DAY }, { cancel_at: null }),
+    change(user, "updated", START + DAY, { cancel_at: null }, { cancel_at: START + 2 * DAY }),
+  ]],
   "one subscription replaced by another": ["pro", (user) => [
     subscribe(user, { items: items("price_team") }),
     change(user, "created", START + DAY, { id: `sub_new_${user}` }),
@@ -105,6 +110,16 @@ test("a cancellation waits for the period's end, and the billing date starts the
   assert.equal(await planOf("leaver"), "free");
 });
 
+test("when the dearer of two subscriptions ends, the other applies with no gap", async () => {
+  await send(subscribe("double"));
+  await send(subscribe("double", { id: "sub_dearer", items: items("price_team"), cancel_at: now() + 2 }));
+  await send(subscribe("double", { id: "sub_unpaid", status: "incomplete", items: items("price_team"), billing_cycle_anchor: START }));
+  const seen = new Set();
+  while (!seen.has("pro")) seen.add(await planOf("double"));
+  assert.deepEqual([...seen], ["team", "pro"]);
+  assert.equal((await rig.admin("GET", "users/double")).period_anchor, null);
+});
+
 test("an unmatched subscription is shown, and mapping its price gives the plan", async () => {
   await send(subscribe("newcomer", { items: items("price_new") }));
   await send(change("nobody", "created", START, {}));
@@ -117,7 +132,7 @@ test("an unmatched subscription is shown, and mapping its price gives the plan",
   await hydrated(page);
   await fill(page, { "Prices that give Team": "price_team, price_new " });
   await submit(page, "Save subscriptions");
-  await eventually(() => planOf("newcomer"), "team");
+  assert.equal(await planOf("newcomer"), "team");
   assert.deepEqual((await rig.admin("GET", "stripe/problems")).unmatched.map((each) => each.subscription), ["sub_nobody"]);
   assert.deepEqual(page.problems, []);
 });
@@ -138,6 +153,7 @@ test("a subscriber's usage reaches the meter once, though an answer is lost", as
   await Promise.all([ask("payer"), ask("freeloader")]);
   await eventually(() => attempts.length, 1);
   await Promise.all([ask("payer"), ask("payer")]);
+  await send(subscribe("payer", { id: "sub_later", customer: "cus_another", items: items("price_team") }));
   await eventually(() => [...billed.values()].reduce((sum, value) => sum + value), 450);
   assert.deepEqual(attempts[1], attempts[0]);
   assert.deepEqual(new Set(attempts.map((each) => `${each.path} ${each.key} ${each.event_name} ${each["payload[stripe_customer_id]"]}`)), new Set(["/v1/billing/meter_events Bearer rk_test_key ai_tokens cus_payer"]));

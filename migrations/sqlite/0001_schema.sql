@@ -47,7 +47,8 @@ CREATE TABLE users (
     suspended_models TEXT,
     limits TEXT,
     grants TEXT,
-    -- What their Stripe subscriptions come to.
+    subscriptions TEXT,
+    -- The one that lasts longest, for filtering by plan.
     paid_plan TEXT,
     paid_until INTEGER
 ) STRICT, WITHOUT ROWID;
@@ -275,21 +276,22 @@ CREATE TABLE subscriptions (
     user_id TEXT,
     body TEXT NOT NULL,
     is_unmatched INTEGER NOT NULL,
-    -- Whether its customer is the one that the user's usage is reported for.
-    is_billed INTEGER NOT NULL DEFAULT 0,
-    review_at INTEGER
+    -- The settings have changed since its user's plans were worked out.
+    is_stale INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE INDEX subscriptions_by_customer ON subscriptions (customer);
 CREATE INDEX subscriptions_by_user ON subscriptions (user_id);
-CREATE INDEX subscriptions_to_review ON subscriptions (review_at) WHERE review_at IS NOT NULL;
+CREATE INDEX stale_subscriptions ON subscriptions (user_id) WHERE is_stale = 1;
 CREATE INDEX unmatched_subscriptions ON subscriptions (id) WHERE is_unmatched = 1;
 
 -- Subscribers' usage that is not yet in a report to Stripe's meter.
 CREATE TABLE unbilled (
-    user_id TEXT PRIMARY KEY,
-    requests INTEGER NOT NULL,
-    tokens INTEGER NOT NULL,
-    usd INTEGER NOT NULL
+    customer TEXT NOT NULL,
+    event_name TEXT NOT NULL,
+    -- How much of `amount` makes one of what is reported.
+    step INTEGER NOT NULL,
+    amount INTEGER NOT NULL,
+    PRIMARY KEY (customer, event_name, step)
 ) STRICT;
 
 CREATE TABLE meter_reports (

@@ -95,3 +95,18 @@ async fn a_hold_outlives_a_crash_then_expires_in_full_until_it_is_corrected() {
     }
     assert_has(&rig.calls().await[3], json!({"outcome": "ok", "usd": "0.01", "estimated": false}));
 }
+
+#[tokio::test]
+async fn an_action_gives_its_request_back_only_once_every_step_is_cancelled() {
+    let rig = Rig::new().await;
+    let alice = rig.alice().with("Spendgate-Action", "click").with("Spendgate-Feature", "images");
+    for id in ["first", "second"] {
+        open(&alice, id, json!({"usd": "0.01"})).await.ok();
+    }
+    for (id, requests) in [("first", 1), ("second", 0)] {
+        cancel(&alice, id).await.ok();
+        for path in ["spend", "spend?feature=images"] {
+            assert_eq!(rig.get(path).await["today"]["requests"], requests);
+        }
+    }
+}

@@ -5,7 +5,10 @@ use std::collections::HashMap;
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
-use crate::{input::Slug, period::Timestamp};
+use crate::{
+    input::Slug,
+    period::{PerPeriod, Timestamp},
+};
 
 pub const ACTION_LASTS: TimeDelta = TimeDelta::minutes(10);
 
@@ -14,7 +17,12 @@ pub struct Action {
     /// A hash of the app's name for it.
     pub key: i64,
     pub started_at: Timestamp,
+    /// How many have had this name before it, since several may start in one millisecond.
+    pub round: u64,
+    /// The ends of those that its request counted towards.
+    pub periods: PerPeriod<Timestamp>,
     pub calls: u64,
+    pub failed: u64,
     /// Those whose own request limits it has counted towards.
     pub features: Vec<Slug>,
 }

@@ -28,8 +28,11 @@ pub struct State {
     pub ends_at: Option<Timestamp>,
     is_first: bool,
     /// What it was before this event, for ordering those of one second.
-    before: Option<(String, Vec<String>)>,
+    before: Option<Gist>,
 }
+
+/// The status, the prices, and whether it is set to end.
+type Gist = (String, Vec<String>, bool);
 
 impl Event {
     /// `None` for an event that is not about a subscription.
@@ -73,11 +76,11 @@ impl State {
             _ => time(&object["cancel_at"]).or(period_end.filter(|_| object["cancel_at_period_end"] == true)),
         };
         let now = prices(object).unwrap_or_default();
+        let was_ending =
+            previous.get("cancel_at").map(|at| !at.is_null()).or(previous["cancel_at_period_end"].as_bool());
         let before = previous.is_object().then(|| {
-            (
-                previous["status"].as_str().unwrap_or(status).into(),
-                prices(previous).unwrap_or_else(|| now.clone()),
-            )
+            let status = previous["status"].as_str().unwrap_or(status).into();
+            (status, prices(previous).unwrap_or_else(|| now.clone()), was_ending.unwrap_or(ends_at.is_some()))
         });
         let anchor = time(&object["billing_cycle_anchor"]);
         Some(Self {
@@ -91,9 +94,16 @@ impl State {
     }
 
     fn follows(&self, other: &Self) -> bool {
-        self.before
-            .as_ref()
-            .is_some_and(|(status, prices)| (status, prices) == (&other.status, &other.prices))
+        self.before == Some((other.status.clone(), other.prices.clone(), other.ends_at.is_some()))
+    }
+
+    /// Nothing comes before the first payment, or after the end.
+    fn stage(&self) -> u8 {
+        match self.status.as_str() {
+            "incomplete" => 0,
+            "canceled" | "incomplete_expired" => 2,
+            _ => 1,
+        }
     }
 }
 
@@ -108,6 +118,7 @@ pub struct Subscription {
 pub struct Entitlement {
     pub plan: Slug,
     pub until: Option<Timestamp>,
+    pub customer: String,
 }
 
 impl Subscription {
@@ -116,17 +127,20 @@ impl Subscription {
         let all: Vec<_> = events.iter().filter_map(|event| Some((event, event.state.as_ref()?))).collect();
         let mut in_order = all.clone();
         in_order.sort_by_cached_key(|(event, state)| {
-            // Nothing comes after the end, or before the first payment.
-            let stage = match state.status.as_str() {
-                "incomplete" => 0,
-                "canceled" | "incomplete_expired" => 2,
-                _ => 1,
-            };
             let is_followed = all
                 .iter()
                 .any(|(other, next)| other.at == event.at && other.id != event.id && next.follows(state));
-            (stage, event.at, !state.is_first, !is_followed, event.id.clone())
+            (state.stage(), event.at, !state.is_first, !is_followed, event.id.clone())
         });
+        // A change and its undoing follow each other, so only what came before them can tell which was first.
+        for index in 1..in_order.len() {
+            let ((_, last), (event, state)) = (in_order[index - 1], in_order[index]);
+            let mut rivals = in_order[index..]
+                .iter()
+                .take_while(|(other, its)| (other.at, its.stage()) == (event.at, state.stage()));
+            let next = rivals.position(|(_, rival)| rival.is_first || rival.follows(last)).unwrap_or(0);
+            in_order[index..=index + next].rotate_right(1);
+        }
         let overdue = in_order.iter().rev().take_while(|(_, state)| state.status == "past_due");
         Some(Self {
             past_due_since: overdue.last().map(|(event, _)| event.at),

@@ -129,7 +129,7 @@ pub struct Account {
     pub bucket: Bucket,
     /// Calls that occupy a slot.
     pub running: u64,
-    pub subscription: Option<Entitlement>,
+    pub subscriptions: Vec<Entitlement>,
     pub features: Vec<FeatureUse>,
     pub actions: Actions,
 }
@@ -199,12 +199,19 @@ impl Account {
             .filter(|_| claims.as_of.is_none_or(|at| at.0 / 1000 >= self.reported_at.0 / 1000))
     }
 
+    /// Of those that are running, the dearest.
+    pub fn subscription(&self, config: &Config, now: Timestamp) -> Option<&Entitlement> {
+        let running = self.subscriptions.iter().filter(|paid| paid.until.is_none_or(|until| now < until));
+        running
+            .max_by_key(|paid| config.plans.get(&paid.plan).map(|plan| (plan.paid, plan.price_usd_per_month)))
+    }
+
     pub fn terms(&self, config: &Config, claims: &Claims, now: Timestamp) -> Terms {
         let pinned =
             self.profile.plan.as_ref().filter(|_| self.profile.plan_until.is_none_or(|until| now < until));
         let reported =
             self.claimed_plan(claims).map_or(self.reported_plan.as_ref(), |plan| known_plan(plan, config));
-        let paid_for = self.subscription.as_ref().filter(|paid| paid.until.is_none_or(|until| now < until));
+        let paid_for = self.subscription(config, now);
         let default = &config.settings.default_plan;
         let (plan_id, plan, source) = [
             (pinned, PlanSource::Pinned),

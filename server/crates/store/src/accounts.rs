@@ -9,7 +9,6 @@ use spendgate_domain::{
     meter::{Counter, Meter},
     period::{Period, Timestamp},
     rate::Bucket,
-    subscription::Entitlement,
     user::{Account, FeatureUse, Profile, UserId},
 };
 use sqlx::AnyConnection;
@@ -158,12 +157,12 @@ fn read_user(row: &Columns) -> Result<(UserId, StoredAccount)> {
         suspended_models: row.json::<Option<_>>("suspended_models")?.unwrap_or_default(),
         limits: row.json("limits")?,
     };
-    let paid_until = row.optional_time("paid_until")?;
+
     let account = Account {
         profile,
         reported_plan: row.optional("reported_plan")?,
         reported_at: row.time("reported_at")?,
-        subscription: row.optional("paid_plan")?.map(|plan| Entitlement { plan, until: paid_until }),
+        subscriptions: row.json::<Option<_>>("subscriptions")?.unwrap_or_default(),
         grants: row.json::<Option<_>>("grants")?.unwrap_or_default(),
         ..Account::default()
     };
@@ -171,8 +170,9 @@ fn read_user(row: &Columns) -> Result<(UserId, StoredAccount)> {
 }
 
 /// The user's row, for [`write`].
-pub(crate) fn row(user: &UserId, account: &Account, now: Timestamp) -> Result<[Param; 15]> {
-    let Account { profile, reported_plan, reported_at, grants, subscription, .. } = account;
+pub(crate) fn row(user: &UserId, account: &Account, now: Timestamp) -> Result<[Param; 16]> {
+    let Account { profile, reported_plan, reported_at, grants, subscriptions, .. } = account;
+    let longest = subscriptions.iter().max_by_key(|paid| (paid.until.is_none(), paid.until));
     Ok(params![
         user.as_str(),
         now,
@@ -189,21 +189,23 @@ pub(crate) fn row(user: &UserId, account: &Account, now: Timestamp) -> Result<[P
             .transpose()?,
         profile.limits.as_ref().map(serde_json::to_string).transpose()?,
         (!grants.is_empty()).then(|| serde_json::to_string(grants)).transpose()?,
-        subscription.as_ref().map(|paid| &paid.plan),
-        subscription.as_ref().and_then(|paid| paid.until),
+        longest.map(|_| serde_json::to_string(subscriptions)).transpose()?,
+        longest.map(|paid| &paid.plan),
+        longest.and_then(|paid| paid.until),
     ])
 }
 
 /// Creates or replaces users. The caller must have read them under the same write lock.
-pub(crate) async fn write(connection: &mut AnyConnection, rows: Vec<[Param; 15]>) -> Result<()> {
+pub(crate) async fn write(connection: &mut AnyConnection, rows: Vec<[Param; 16]>) -> Result<()> {
     let head = "INSERT INTO users
         (id, created_at, name, search, reported_plan, reported_at, plan, plan_until, period_anchor, blocked,
-        suspended_models, limits, grants, paid_plan, paid_until)
+        suspended_models, limits, grants, subscriptions, paid_plan, paid_until)
         VALUES";
     let tail = "ON CONFLICT (id) DO UPDATE SET
         name = excluded.name, search = excluded.search, reported_plan = excluded.reported_plan, plan = excluded.plan,
         plan_until = excluded.plan_until, period_anchor = excluded.period_anchor, blocked = excluded.blocked,
         suspended_models = excluded.suspended_models, limits = excluded.limits, grants = excluded.grants,
-        reported_at = excluded.reported_at, paid_plan = excluded.paid_plan, paid_until = excluded.paid_until";
+        reported_at = excluded.reported_at, subscriptions = excluded.subscriptions,
+        paid_plan = excluded.paid_plan, paid_until = excluded.paid_until";
     crate::sql::insert_rows(connection, head, rows, tail).await
 }

@@ -106,7 +106,17 @@ impl Situation<'_> {
     }
 
     fn action_after(&self) -> Option<Action> {
-        let new = Action { key: self.action_key?, started_at: self.now, calls: 0, features: Vec::new() };
+        let key = self.action_key?;
+        let round = self.account.actions.get(key).map_or(0, |last| last.round + 1);
+        let new = Action {
+            key,
+            started_at: self.now,
+            round,
+            periods: self.own.ends(),
+            calls: 0,
+            failed: 0,
+            features: Vec::new(),
+        };
         let mut action = self.action.cloned().unwrap_or(new);
         action.calls += 1;
         action.features.extend(

@@ -212,7 +212,7 @@ impl Admin {
         let before = old.as_ref().map(|old| &old.body);
         self.record(&mut tx, Change { kind: D::KIND, subject: &new.id, before, after: Some(&after) }).await?;
         if D::KIND == Stripe::KIND {
-            sql("UPDATE subscriptions SET review_at = 0 WHERE user_id IS NOT NULL", []).run(&mut tx).await?;
+            sql("UPDATE subscriptions SET is_stale = 1 WHERE user_id IS NOT NULL", []).run(&mut tx).await?;
         }
         if D::KIND == Switch::KIND && before.is_some_and(|before| before["state"] != after["state"]) {
             alerts::raise(
@@ -224,6 +224,7 @@ impl Admin {
             .await?;
         }
         tx.commit().await?;
+        while D::KIND == Stripe::KIND && self.clone().review_subscribers().await? {}
         // Credentials are judged before a call reaches the ledger, by what the ledger last read.
         self.catch_up().await;
         Saved::from_stored(&new)

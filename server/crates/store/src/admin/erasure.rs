@@ -76,7 +76,7 @@ impl Admin {
         theirs("named_holds").then("AND expires_at <= ?", params![self.now()]).run(&mut tx).await?;
         let events = "DELETE FROM stripe_events WHERE customer IN (SELECT customer FROM subscriptions WHERE user_id = ?)";
         sql(events, params![id.as_str()]).run(&mut tx).await?;
-        for table in ["refusals", "waivers", "actions", "alerts", "subscriptions", "unbilled"] {
+        for table in ["refusals", "waivers", "actions", "alerts", "subscriptions"] {
             theirs(table).run(&mut tx).await?;
         }
         let as_top_user = |user: &str| format!("\"top_user\":{}", json!(user));

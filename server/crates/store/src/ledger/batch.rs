@@ -20,7 +20,7 @@ use sqlx::AnyConnection;
 use super::{
     Caller, Enquiry, Granted, Request,
     books::Books,
-    entry::{CallId, Entry, Hold, Periods, Requests},
+    entry::{Bill, CallId, Entry, Hold, Periods, Requests},
     external::{HoldView, NamedHolds, Objection},
     fold::Refused,
     snapshot::Snapshot,
@@ -67,7 +67,7 @@ pub(super) struct Rows {
 pub(super) struct Context {
     plan: Slug,
     paid: bool,
-    is_billed: bool,
+    bill: Option<Box<Bill>>,
     /// Whether the call names a feature that the configuration already has.
     knows_feature: bool,
     periods: Periods,
@@ -77,12 +77,18 @@ pub(super) struct Context {
 impl Context {
     pub fn of(situation: &Situation, caller: &Caller) -> Self {
         let Situation { config, terms, account, now, .. } = situation;
-        let subscribes =
-            account.subscription.as_ref().is_some_and(|paid| paid.until.is_none_or(|until| *now < until));
+        let meter = &config.stripe_meter;
+        let bill = meter.event_name.clone().and_then(|event_name| {
+            Some(Bill {
+                customer: account.subscription(config, *now)?.customer.clone(),
+                event_name,
+                unit: meter.unit,
+            })
+        });
         Self {
             plan: terms.plan_id.clone(),
             paid: terms.plan.paid,
-            is_billed: subscribes && config.stripe_meter.event_name.is_some(),
+            bill: bill.map(Box::new),
             knows_feature: caller.claims.feature.as_ref().is_some_and(|id| config.features.contains_key(id)),
             periods: Periods { own: situation.own.ends(), everyone: situation.everyone.ends() },
             totals: situation.everyone,
@@ -240,7 +246,7 @@ impl Batch<'_> {
             },
             action: reservation.action.clone().map(Box::new),
             expires_at: None,
-            is_billed: context.is_billed,
+            bill: context.bill,
         }
     }
 

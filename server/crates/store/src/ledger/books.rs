@@ -150,7 +150,7 @@ impl Books {
             cached.account.grants = stored.account.grants;
             cached.account.reported_plan = stored.account.reported_plan;
             cached.account.reported_at = stored.account.reported_at;
-            cached.account.subscription = stored.account.subscription;
+            cached.account.subscriptions = stored.account.subscriptions;
         }
         Ok(())
     }
@@ -201,7 +201,7 @@ impl Books {
                     change_running(&mut cached.account, &hold, -i64::from(hold.has_slot));
                     // They were erased while it ran.
                     if !cached.has_row {
-                        (hold.user, hold.is_billed) = (UserId::erased(), false);
+                        hold.user = UserId::erased();
                     }
                 }
                 self.unfolded.settled(hold, *settlement);
@@ -260,24 +260,27 @@ impl Books {
         })
     }
 
-    /// The requests that a failed call returns. One that later steps have relied on is kept.
+    /// The requests that a failed call returns. An action keeps its own until every one of its steps has failed.
     fn give_back(&mut self, hold: &Hold) -> Requests {
-        let Some(then) = hold.action.as_deref().filter(|_| hold.requests.plan || hold.requests.feature)
+        let Some(then) = &hold.action else { return hold.requests };
+        let now = self.accounts.get(&hold.user).and_then(|cached| cached.account.actions.get(then.key));
+        let Some(mut action) =
+            now.filter(|now| (now.started_at, now.round) == (then.started_at, then.round)).cloned()
         else {
-            return hold.requests;
-        };
-        if self.accounts.get(&hold.user).and_then(|cached| cached.account.actions.get(then.key)) != Some(then)
-        {
             return Requests::default();
-        }
+        };
+        action.failed += 1;
+        // A step after midnight cannot return what was taken before it.
+        let plan = action.failed == action.calls && action.periods == hold.periods.own;
+        let is_first_of_feature = hold.requests.feature && action.calls == then.calls;
+        let back = Requests { plan, feature: hold.feature.is_some() && (plan || is_first_of_feature) };
         // A retry must take them again.
-        let mut action = then.clone();
-        action.features.retain(|id| hold.feature.as_ref() != Some(id));
-        if hold.requests.plan {
+        action.features.retain(|id| !back.feature || hold.feature.as_ref() != Some(id));
+        if plan {
             action.calls = u64::MAX;
         }
         self.keep_action(&hold.user, action);
-        hold.requests
+        back
     }
 
     fn keep_action(&mut self, user: &UserId, action: Action) {

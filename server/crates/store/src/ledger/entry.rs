@@ -5,6 +5,7 @@ use std::{fmt, str::FromStr, sync::Arc};
 use serde::{Deserialize, Serialize, Serializer, de::DeserializeOwned};
 use spendgate_domain::{
     action::Action,
+    config::MeterUnit,
     input::Slug,
     meter::Cost,
     period::{PerPeriod, Timestamp},
@@ -88,8 +89,15 @@ pub(super) struct Hold {
     pub action: Option<Box<Action>>,
     /// Only work that is not proxied has an expiry, and it outlives a restart.
     pub expires_at: Option<Timestamp>,
-    /// Whether its usage goes to Stripe's meter.
-    pub is_billed: bool,
+    pub bill: Option<Box<Bill>>,
+}
+
+/// Where in Stripe a call's usage goes, as decided when it began.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Bill {
+    pub customer: String,
+    pub event_name: String,
+    pub unit: MeterUnit,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

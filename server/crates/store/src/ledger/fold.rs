@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use spendgate_domain::{
     action::Action,
+    config::MeterUnit,
     input::Slug,
     meter::Cost,
+    money::Usd,
     period::{PerPeriod, Period, Timestamp, Zone},
     rate::Bucket,
     refusal::{Code, Refusal},
@@ -329,21 +331,25 @@ impl Unfolded {
             .iter()
             .map(|(hold, end)| (hold, end))
             .chain(self.corrections.iter().map(|(hold, _, end)| (hold, end)));
-        let mut merged = BTreeMap::<_, Delta>::new();
-        for (hold, end) in ended.filter(|(hold, end)| hold.is_billed && end.request_used && !end.estimated) {
-            let delta =
-                Delta { requests: hold.requests.plan.into(), ..Delta::between(Cost::default(), end.cost) };
-            merged.entry(hold.user.as_str()).or_default().add(delta);
+        let mut merged = BTreeMap::<_, u64>::new();
+        for (hold, end) in ended.filter(|(_, end)| end.request_used && !end.estimated) {
+            let Some(bill) = &hold.bill else { continue };
+            let (amount, step) = match bill.unit {
+                MeterUnit::Tokens => (end.cost.tokens(), 1),
+                MeterUnit::Requests => (hold.requests.plan.into(), 1),
+                MeterUnit::Cents => (end.cost.usd.nanos(), Usd::from_cents(1).nanos()),
+            };
+            let total = merged.entry((&*bill.customer, &*bill.event_name, step)).or_default();
+            *total = total.saturating_add(amount);
         }
         let rows = merged
             .into_iter()
-            .map(|(user, delta)| params![user, delta.requests, delta.tokens, delta.nanos])
+            .map(|((customer, name, step), amount)| params![customer, name, step, amount])
             .collect();
-        let tail = "ON CONFLICT (user_id) DO UPDATE SET
-            requests = old.requests + excluded.requests, tokens = old.tokens + excluded.tokens, usd = old.usd + excluded.usd";
+        let tail = "ON CONFLICT (customer, event_name, step) DO UPDATE SET amount = unbilled.amount + excluded.amount";
         insert_rows(
             connection,
-            "INSERT INTO unbilled AS old (user_id, requests, tokens, usd) VALUES",
+            "INSERT INTO unbilled (customer, event_name, step, amount) VALUES",
             rows,
             tail,
         )

@@ -12,11 +12,7 @@ use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use serde_json::Value;
-use spendgate_domain::{
-    config::{MeterUnit, StripeMeter},
-    money::Usd,
-    period::Timestamp,
-};
+use spendgate_domain::{config::StripeMeter, period::Timestamp};
 
 use crate::{
     Result,
@@ -66,8 +62,8 @@ impl Admin {
     /// Returns whether there may be more to do at once.
     pub(super) async fn report_usage(self) -> Result<bool> {
         let (meter, key) = self.with_secret::<StripeMeter>().await?;
-        let (Some(event_name), Some(key)) = (&meter.event_name, key) else { return Ok(false) };
-        self.queue_reports(event_name, meter.unit).await?;
+        let Some(key) = key.filter(|_| meter.event_name.is_some()) else { return Ok(false) };
+        self.queue_reports().await?;
         let due = sql(
             "SELECT * FROM meter_reports WHERE due_at <= ? ORDER BY due_at LIMIT ?",
             params![self.now(), AT_ONCE],
@@ -102,35 +98,34 @@ impl Admin {
     }
 
     /// A customer has one report under way at a time, so usage gathers here during an outage and none of it ages.
-    async fn queue_reports(&self, event_name: &str, unit: MeterUnit) -> Result<()> {
-        let (column, each) = match unit {
-            MeterUnit::Tokens => ("tokens", 1),
-            MeterUnit::Requests => ("requests", 1),
-            MeterUnit::Cents => ("usd", Usd::from_cents(1).nanos()),
-        };
-        let ready = || {
-            sql("SELECT unbilled.*, customer FROM unbilled JOIN subscriptions ON subscriptions.user_id = unbilled.user_id AND is_billed = 1 WHERE", [])
-                .then(column, [])
-                .then(">= ? AND customer NOT IN (SELECT customer FROM meter_reports WHERE due_at IS NOT NULL) LIMIT 200", params![each])
-        };
-        if ready().first(&mut *self.read().await?, |_| Ok(())).await?.is_none() {
+    async fn queue_reports(&self) -> Result<()> {
+        let ready = "SELECT * FROM unbilled
+            WHERE amount >= step AND customer NOT IN (SELECT customer FROM meter_reports WHERE due_at IS NOT NULL) LIMIT 200";
+        if sql(ready, []).first(&mut *self.read().await?, |_| Ok(())).await?.is_none() {
             return Ok(());
         }
         let (mut tx, now) = (self.write().await?, self.now());
-        let ready: Vec<(String, String, u64)> = ready()
-            .all(&mut tx, |row| Ok((row.get("user_id")?, row.get("customer")?, row.count(column)?)))
+        let ready: Vec<(String, String, u64, u64)> = sql(ready, [])
+            .all(&mut tx, |row| {
+                Ok((row.get("customer")?, row.get("event_name")?, row.count("step")?, row.count("amount")?))
+            })
             .await?;
-        for (user, customer, amount) in ready {
+        for (customer, event_name, step, amount) in ready {
             let queue = "INSERT INTO meter_reports (identifier, customer, event_name, value, at, due_at) VALUES (?, ?, ?, ?, ?, ?)";
-            sql(queue, params![random_token()?, customer, event_name, amount / each, now, now])
+            sql(queue, params![random_token()?, &*customer, &*event_name, amount / step, now, now])
                 .run(&mut tx)
                 .await?;
             // Part of a cent is carried over.
-            let rest = match amount % each {
+            let rest = match amount % step {
                 0 => sql("DELETE FROM unbilled", []),
-                rest => sql("UPDATE unbilled SET requests = 0, tokens = 0, usd = ?", params![rest]),
+                rest => sql("UPDATE unbilled SET amount = ?", params![rest]),
             };
-            rest.then("WHERE user_id = ?", params![user]).run(&mut tx).await?;
+            rest.then(
+                "WHERE customer = ? AND event_name = ? AND step = ?",
+                params![customer, event_name, step],
+            )
+            .run(&mut tx)
+            .await?;
         }
         Ok(tx.commit().await?)
     }

@@ -12,10 +12,10 @@ use serde_json::json;
 use sha2::Sha256;
 use spendgate_domain::{
     config::{Config, Document, Stripe},
-    input::{Invalid, ensure},
+    input::{Invalid, Slug, ensure},
     period::{Anchor, Timestamp},
     subscription::{self, Entitlement, Event, Subscription},
-    user::{Profile, UserId},
+    user::{Account, Profile, UserId},
 };
 use sqlx::AnyConnection;
 
@@ -70,7 +70,8 @@ impl Admin {
         let Some(event) = Event::read(&body, &stripe.user_metadata_key) else { return Ok(()) };
 
         let mut tx = self.write().await?;
-        let keep = "INSERT INTO stripe_events (id, customer, body) VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
+        let keep = "INSERT INTO stripe_events (id, customer, body) VALUES (?, ?, ?)
+            ON CONFLICT (id) DO UPDATE SET body = excluded.body";
         sql(keep, params![&*event.id, &*event.customer, serde_json::to_string(&event)?]).run(&mut tx).await?;
         let config = documents::load_config(&mut tx).await?;
         for user in derive_subscriptions(&mut tx, &event.customer).await? {
@@ -98,11 +99,10 @@ impl Admin {
         Ok(found.into_iter().flatten().filter(|each| each.user.is_none() || !each.has_plan).collect())
     }
 
-    /// Looks again at users whose plan has ended, or whose prices have been mapped anew.
-    async fn review_subscribers(self) -> Result<bool> {
-        let due =
-            "SELECT DISTINCT user_id FROM subscriptions WHERE review_at <= ? AND user_id IS NOT NULL LIMIT ?";
-        let users: Vec<UserId> = sql(due, params![self.now(), USERS_A_STEP])
+    /// Looks again at some of the users whom an edit of the settings may affect.
+    pub(crate) async fn review_subscribers(self) -> Result<bool> {
+        let due = "SELECT DISTINCT user_id FROM subscriptions WHERE is_stale = 1 LIMIT ?";
+        let users: Vec<UserId> = sql(due, params![USERS_A_STEP])
             .all(&mut *self.read().await?, |row| row.parsed("user_id"))
             .await?;
         if !users.is_empty() {
@@ -116,7 +116,6 @@ impl Admin {
         Ok(!users.is_empty())
     }
 
-    /// Of several subscriptions, the one with the dearest plan counts.
     async fn apply_subscriptions(
         &self,
         connection: &mut AnyConnection,
@@ -124,25 +123,22 @@ impl Admin {
         config: &Config,
     ) -> Result<()> {
         let (stripe, now) = (&config.stripe, self.now());
-        let theirs: Vec<(String, Subscription)> =
+        let theirs: Vec<(String, String, Subscription)> =
             sql("SELECT * FROM subscriptions WHERE user_id = ? ORDER BY id", params![user.as_str()])
-                .all(connection, |row| Ok((row.get("id")?, row.json("body")?)))
+                .all(connection, |row| Ok((row.get("id")?, row.get("customer")?, row.json("body")?)))
                 .await?;
-        let offers = theirs.iter().flat_map(|(id, each)| {
-            each.plans(stripe).map(move |plan| (id, each, plan, each.lasts(stripe, now)))
-        });
-        let best = offers.max_by_key(|(_, _, plan, lasts)| {
-            let worth = config.plans.get(*plan).map(|plan| (plan.paid, plan.price_usd_per_month));
-            (lasts.is_some(), worth, lasts.flatten().unwrap_or(Timestamp(i64::MAX)))
-        });
-        let entitlement =
-            best.and_then(|(_, _, plan, lasts)| Some(Entitlement { plan: plan.clone(), until: lasts? }));
-        for (id, each) in &theirs {
-            let (lasts, is_billed) = (each.lasts(stripe, now), best.is_some_and(|(best, ..)| best == id));
-            let is_unmatched = lasts.is_some() && each.plans(stripe).next().is_none();
-            let update =
-                "UPDATE subscriptions SET review_at = ?, is_unmatched = ?, is_billed = ? WHERE id = ?";
-            sql(update, params![lasts.flatten(), is_unmatched, is_billed, &**id]).run(connection).await?;
+        let mut running = Vec::new();
+        for (id, customer, each) in &theirs {
+            let (lasts, plans): (_, Vec<_>) = (each.lasts(stripe, now), each.plans(stripe).collect());
+            let update = "UPDATE subscriptions SET is_stale = 0, is_unmatched = ? WHERE id = ?";
+            sql(update, params![lasts.is_some() && plans.is_empty(), &**id]).run(connection).await?;
+            let entitlement = |plan: &Slug| {
+                Some((
+                    Entitlement { plan: plan.clone(), until: lasts?, customer: customer.clone() },
+                    each.state.anchor,
+                ))
+            };
+            running.extend(plans.into_iter().filter_map(entitlement));
         }
 
         let mut account = accounts::load(connection, std::slice::from_ref(user), now)
@@ -150,17 +146,18 @@ impl Admin {
             .remove(user)
             .unwrap_or_default()
             .account;
-        let anchor = best
-            .and_then(|(_, each, ..)| each.state.anchor)
-            .map(Anchor::Instant)
-            .or(account.profile.period_anchor);
-        let before =
-            json!({"subscription": account.subscription, "period_anchor": account.profile.period_anchor});
-        let after = json!({"subscription": entitlement, "period_anchor": anchor});
+        let describe = |account: &Account| json!({"subscriptions": account.subscriptions, "period_anchor": account.profile.period_anchor});
+        let before = describe(&account);
+        account.subscriptions = running.iter().map(|(entitlement, _)| entitlement.clone()).collect();
+        let dearest =
+            running.iter().find(|(entitlement, _)| account.subscription(config, now) == Some(entitlement));
+        if let Some((_, Some(anchor))) = dearest {
+            account.profile.period_anchor = Some(Anchor::Instant(*anchor));
+        }
+        let after = describe(&account);
         if before == after {
             return Ok(());
         }
-        (account.subscription, account.profile.period_anchor) = (entitlement, anchor);
         accounts::write(connection, vec![accounts::row(user, &account, now)?]).await?;
         self.record(
             connection,
