@@ -86,6 +86,14 @@ impl Database {
         Ok(self.readers.acquire().await?)
     }
 
+    /// Moves the write-ahead log into the file beside the writer, whose own checkpoint then has little to wait for.
+    pub async fn checkpoint(&self) -> Result<()> {
+        Ok(sqlx::raw_sql("PRAGMA wal_checkpoint(PASSIVE)")
+            .execute(&mut *self.read().await?)
+            .await
+            .map(drop)?)
+    }
+
     pub async fn close(&self) {
         self.readers.close().await;
         self.writer.close().await;

@@ -27,6 +27,7 @@ pub use clock::Clock;
 pub use data_dir::Location;
 pub use error::{Error, Result};
 use secrecy::SecretString;
+use spendgate_domain::period::Timestamp;
 pub use token::{Digest, digest};
 pub use vault::Vault;
 
@@ -75,7 +76,7 @@ impl Store {
         Admin::online(self, actor)
     }
 
-    pub fn now(&self) -> spendgate_domain::period::Timestamp {
+    pub fn now(&self) -> Timestamp {
         self.database.clock.now()
     }
 

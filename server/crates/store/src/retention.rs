@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use chrono::TimeDelta;
+use spendgate_domain::action::ACTION_LASTS;
 
 use crate::{
     Result,
@@ -13,7 +14,7 @@ use crate::{
 };
 
 /// Small steps with pauses, so that the ledger never waits long for the write lock.
-const ROWS_A_STEP: u64 = 500;
+const ROWS_A_STEP: u64 = 100;
 const PAUSE: Duration = Duration::from_millis(10);
 
 /// OpenAI keeps responses for 30 days.
@@ -40,7 +41,7 @@ pub(crate) async fn sweep(database: &Database) -> Result<()> {
     let holds = "DELETE FROM named_holds WHERE (user_id, name) IN (SELECT user_id, name FROM named_holds WHERE expires_at < ? LIMIT ?)";
     let waivers = "DELETE FROM waivers WHERE (plan, hour, user_id) IN (SELECT plan, hour, user_id FROM waivers WHERE hour < ? LIMIT ?)";
     let reports = "DELETE FROM meter_reports WHERE identifier IN (SELECT identifier FROM meter_reports WHERE at < ? LIMIT ?)";
-    delete_in_steps(database, actions, (now - spendgate_domain::action::ACTION_LASTS).into()).await?;
+    delete_in_steps(database, actions, (now - ACTION_LASTS).into()).await?;
     delete_in_steps(database, holds, oldest_kept.into()).await?;
     delete_in_steps(database, waivers, (now - TimeDelta::days(8)).into()).await?;
     delete_in_steps(database, reports, (now - TimeDelta::days(35)).into()).await?;
@@ -55,6 +56,7 @@ async fn delete_in_steps(database: &Database, statement: &'static str, before: P
         if deleted < ROWS_A_STEP {
             return Ok(());
         }
+        database.checkpoint().await?;
         tokio::time::sleep(PAUSE).await;
     }
 }
