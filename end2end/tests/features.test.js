@@ -84,6 +84,9 @@ test("a watch-only plan reports who would have been refused, and suggests limits
   assert.match(await page.getByRole("row", { name: "carol" }).innerText(), /Too fast\s+2/);
   await page.getByRole("button", { name: "Use these limits" }).click();
   assert.equal(await page.getByLabel("Requests a day").inputValue(), "18");
+  await page.getByLabel("Watch only").uncheck();
+  await submit(page, "Save plan");
+  await assert.doesNotReject(ask({ "Spendgate-User": "dave" }), "the suggested quota has room for a hold");
   assert.equal((await rig.admin("GET", "plans/free")).features.summarise.limits.requests_per_day, 4);
   assert.deepEqual(page.problems, []);
 });

@@ -43,7 +43,7 @@ pub async fn preview_plan(#[server(flatten)] form: Fields) -> Result<Outcome, Se
             let text = format!("For a {margin}% margin on every user: {} a month and {} a day. ", month.pretty(), day.pretty());
             view! { <p>{text}<button type="button" class="link" data-fill=format!("limits.usd_per_month={month} limits.usd_per_day={day}")>"Use these"</button></p> }
         });
-        let usual = replay.suggestion();
+        let usual = replay.suggestion(&plan, &config, now);
         let usual = bound(usual.requests_per_day).zip(bound(usual.usd_per_day)).filter(|_| plan.watch_only).map(|(requests, usd)| {
             let text = format!("95 users in 100 would have had room to spare with {} and {} a day. ", counted(requests.0, "request"), usd.pretty());
             view! { <p>{text}<button type="button" class="link" data-fill=format!("limits.requests_per_day={} limits.usd_per_day={usd}", requests.0)>"Use these limits"</button></p> }

@@ -133,7 +133,7 @@ async fn a_watch_only_plan_records_what_it_would_refuse_while_the_budget_still_b
     let report = rig.get("plans/basic/watch").await;
     assert_has(
         &report,
-        json!({"users": 1, "calls": 4, "suggested_limits": {"requests_per_day": 9, "usd_per_day": "0.09"}}),
+        json!({"users": 1, "calls": 4, "suggested_limits": {"requests_per_day": 9, "usd_per_day": "0.14"}}),
     );
     assert_has(&report["items"][0], json!({"user": "alice", "limit": "requests_per_day", "count": 4}));
 }

@@ -108,18 +108,27 @@ impl Replay {
         self.saved += Usd::from_nanos(used[usd] - kept[usd]);
     }
 
-    /// Daily quotas of half as much again as the busiest day of 95 users in 100, rounded up to two figures.
-    pub fn suggestion(&self) -> Limits {
-        let roomy = |metric: Metric| {
+    /// Daily quotas of 1.5 times the busiest day of 95 users in 100, rounded up to two figures. Dollars also
+    /// get room for the plan's largest hold, without which a small quota would refuse even a first call.
+    pub fn suggestion(&self, plan: &Plan, config: &Config, now: Timestamp) -> Limits {
+        let holds = config.models.iter().filter(|(id, _)| plan.allows_model(id)).filter_map(|(_, model)| {
+            let provider = config.providers.get(&model.provider)?;
+            let input = plan.limits.input_cap().unwrap_or(u64::MAX).min(model.whole_context());
+            let output = plan.limits.output_cap() + model.uncapped_reasoning(provider);
+            Some(model.prices(provider, now).bound(input, output, Exposure::default()).usd.nanos())
+        });
+        let roomy = |metric: Metric, extra: u64| {
             let mut peaks: Vec<_> =
                 self.users.values().map(|user| user.busiest_day[metric as usize]).collect();
             let rank = (peaks.len() * 95).div_ceil(100).checked_sub(1)?;
-            let amount = peaks.select_nth_unstable(rank).1.saturating_mul(3).div_ceil(2);
-            Some(amount.next_multiple_of(10u64.pow(amount.checked_ilog10()?.saturating_sub(1))))
+            let amount =
+                peaks.select_nth_unstable(rank).1.saturating_mul(3).div_ceil(2).saturating_add(extra);
+            amount.checked_next_multiple_of(10u64.pow(amount.checked_ilog10()?.saturating_sub(1)))
         };
         Limits {
-            requests_per_day: roomy(Metric::Requests).map(|count| Limit::At(Count(count))),
-            usd_per_day: roomy(Metric::Usd).map(|nanos| Limit::At(Usd::from_nanos(nanos))),
+            requests_per_day: roomy(Metric::Requests, 0).map(|count| Limit::At(Count(count))),
+            usd_per_day: roomy(Metric::Usd, holds.max().unwrap_or(0))
+                .map(|nanos| Limit::At(Usd::from_nanos(nanos))),
             ..Limits::default()
         }
     }

@@ -50,6 +50,8 @@ impl Admin {
 
     /// Daily quotas from what the plan's users did in the last 30 days.
     pub async fn suggested_limits(&self, plan: &str) -> Result<Limits> {
-        Ok(self.replay(&self.get::<Plan>(plan).await?.id, Limits::default()).await?.suggestion())
+        let plan = self.get::<Plan>(plan).await?;
+        let replay = self.replay(&plan.id, Limits::default()).await?;
+        Ok(replay.suggestion(&plan.document, &self.config().await?, self.now()))
     }
 }
